@@ -1,0 +1,10 @@
+"""Whistle contours, delays, positions and tracks from hydrophone recordings.
+
+Each command is one function here. They load on first use, so importing the package is quick.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

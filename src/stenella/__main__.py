@@ -1,0 +1,5 @@
+"""`python -m stenella` is the `stenella` command."""
+
+from stenella.cli.main import main
+
+main()

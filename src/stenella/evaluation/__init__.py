@@ -1,0 +1,1 @@
+"""Scores against known truth, and comparisons between methods."""

@@ -1,0 +1,102 @@
+"""What the stages hand each other.
+
+Audio is `(channel, sample)`. Seconds, hertz and metres throughout; x is east, y north and z up. A delay is the
+arrival at a hydrophone minus the arrival at the reference, at the middle of the call.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+Kind = Literal["whistle", "machine"]
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """One hydrophone's sound over one stretch of time, ready for analysis.
+
+    Frame k is a Hann window of two hops, centred at `start_s + k * hop_s`. Bin b lies at `b * bin_hz`.
+    """
+
+    samples: np.ndarray  # (sample,) float32 at `rate_hz`, the first at `start_s`
+    rate_hz: float
+    start_s: float
+    hop_s: float
+    band_hz: tuple[float, float]  # the part of the wanted band that the recorder could hold
+    snr: np.ndarray  # (frame, bin) float32 power over the background; noise alone is near unit exponential
+    noise: np.ndarray  # (bin,) mean |rfft(hann * frame)|² of the background
+
+    @property
+    def bin_hz(self) -> float:
+        return 0.5 / self.hop_s
+
+
+@dataclass(frozen=True, slots=True)
+class Contour:
+    """A tonal sound's frequency over time. A traced one has a point at the centre of every frame that it spans."""
+
+    time_s: np.ndarray
+    freq_hz: np.ndarray
+    snr_db: np.ndarray | None = None  # in one bin, at each point; unknown for imported and simulated contours
+    confidence: float = 1.0  # the probability that it lies on a real sound of its kind
+    kind: Kind = "whistle"
+    harmonic_of: int | None = None  # the fundamental's place in the same list of contours
+
+    @property
+    def start_s(self) -> float:
+        return float(self.time_s[0])
+
+    @property
+    def end_s(self) -> float:
+        return float(self.time_s[-1])
+
+    @property
+    def duration_s(self) -> float:
+        return self.end_s - self.start_s
+
+
+class Lag(NamedTuple):
+    """One possible delay."""
+
+    delay_s: float
+    sigma_s: float
+    probability: float
+
+
+class Curve(NamedTuple):
+    """An estimator's score at each lag, in its own units; higher is likelier."""
+
+    lag_s: np.ndarray
+    score: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
+class Delay:
+    """Arrival time at a hydrophone minus arrival time at the reference. NaN is unknown."""
+
+    delay_s: float
+    sigma_s: float
+    confidence: float  # the probability that both hold the same sound and the delay is right within 3 sigma
+    others: tuple[Lag, ...] = ()  # other good lags, likeliest first
+    curve: Curve | None = None  # only when asked for
+
+
+@dataclass(frozen=True, slots=True)
+class PairDelay:
+    """A call's delay on one pair of hydrophones, which are counted from 0 in the array's order."""
+
+    reference: int
+    hydrophone: int
+    time_s: float  # when the middle of the call reached the reference
+    delay: Delay
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One sound from one source, with its harmonics and echoes, on every hydrophone that heard it."""
+
+    start_s: float  # its first arrival anywhere, which decides the span that owns it
+    contours: tuple[tuple[int, int], ...]  # (hydrophone, place in that hydrophone's list of contours)
+    delays: tuple[PairDelay, ...] = ()
+    kind: Kind = "whistle"

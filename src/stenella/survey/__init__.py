@@ -1,0 +1,1 @@
+"""The jobs behind the commands: each plans its work, runs the stages and commits the results."""

@@ -1,0 +1,26 @@
+"""Trained models: each an ONNX file, with its recipe and data credits in the JSON file beside it."""
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stenella.errors import StenellaError
+
+if TYPE_CHECKING:
+    import onnxruntime
+
+SHIPPED = Path(__file__).parent
+
+
+@cache
+def session(path: Path) -> "onnxruntime.InferenceSession":
+    """Open a model on one thread: runs use more cores through workers."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise StenellaError(f"{path} is not a model from `stenella train`: {error}") from error
