@@ -6,23 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from stenella.records import Contour
-
-
-@dataclass(frozen=True, slots=True)
-class Box:
-    """A stretch of time and a band that hold a sound. An unknown band is 0 to infinity."""
-
-    start_s: float
-    end_s: float
-    low_hz: float = 0.0
-    high_hz: float = np.inf
-
-    @property
-    def duration_s(self) -> float:
-        return self.end_s - self.start_s
-
-
-Sound = Contour | Box
+from stenella.whistles.boxes import Sound
 
 
 @dataclass(frozen=True, slots=True)

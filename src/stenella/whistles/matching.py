@@ -16,8 +16,8 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from stenella.exchange.marks import Box, Sound
 from stenella.records import Contour
+from stenella.whistles.boxes import Box, Sound
 
 SHORTEST_S = 0.15
 TOLERANCE_HZ = 350.0
