@@ -1,0 +1,112 @@
+"""Writing a results folder safely: one writer at a time, whole files only, and nothing overwritten unasked."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+
+from stenella import __version__
+from stenella.errors import StenellaError
+from stenella.results import csvtext
+from stenella.results.schema import COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RUN
+
+# All that --overwrite removes. Reviews, saved audio and the user's own files are never touched. run.json goes last,
+# so a folder that was half cleared is still known for what it is.
+_OURS = (JOURNAL, f"{JOURNAL}-journal", *(f"{name}.csv" for name in COLUMNS), REPORT, RUN)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder and hold it against other writers. The system lifts the lock if the process dies."""
+    if folder.exists() and not folder.is_dir():
+        raise StenellaError(f"{folder} is a file. Name a folder for the results.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise StenellaError(f"Another run is writing {folder}. Wait for it to end, or name another folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def check_free(folder: Path, *, overwrite: bool) -> None:
+    """Refuse a folder in which results would replace something, unless that was asked for."""
+    if not overwrite and (taken := [name for name in _OURS if (folder / name).exists()]):
+        raise StenellaError(
+            f"{folder} already holds other results ({taken[-1]}). Name another folder, or replace them with --overwrite."
+        )
+
+
+def clear(folder: Path, *, overwrite: bool) -> None:
+    """Make way for new results."""
+    check_free(folder, overwrite=overwrite)
+    for name in _OURS:
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that appears whole or not at all, even across a power cut."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_csv(path: Path, table: csvtext.Table, first: tuple[str, ...] = ()) -> None:
+    """Write any table: the columns in `first`, blank where it lacks them, and then its others."""
+    columns = list(dict.fromkeys([*first, *table]))
+    with replacing(path) as file:
+        file.write(csvtext.header(columns))
+        file.writelines(csvtext.rows(table, columns))
+
+
+def write_table(folder: Path, name: str, table: csvtext.Table) -> None:
+    write_csv(folder / f"{name}.csv", table, COLUMNS.get(name, ()))
+
+
+def write_run(folder: Path, run: Mapping[str, Any]) -> None:
+    """Write run.json, adding the versions of the format and the product."""
+    with replacing(folder / RUN) as file:
+        versions = {"format": FORMAT_VERSION, "stenella": __version__}
+        file.write(json.dumps(versions | dict(run) | versions, indent=2, default=str).encode() + b"\n")
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    try:
+        run = json.loads((folder / RUN).read_bytes())
+        newer = run["format"] > FORMAT_VERSION
+    except (FileNotFoundError, NotADirectoryError):
+        raise StenellaError(f"{folder} is not a results folder: it has no {RUN}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise StenellaError(f"{folder / RUN} is damaged, or was not written by stenella.") from None
+    if newer:
+        raise StenellaError(f"{folder} is in results format {run['format']}, from a newer stenella. Upgrade to use it.")
+    return run
+
+
+def write_results(
+    folder: Path, tables: Mapping[str, csvtext.Table], run: Mapping[str, Any], *, overwrite: bool = False
+) -> None:
+    """Write a whole results folder but for its report. Tables that are not given are written empty.
+
+    `run` goes into run.json: `command`, `settings`, `notes` (sentences for people), and `recordings`, which maps each
+    name to its `start_time` (the clock time of `time_s` 0, or None) and its `hydrophones`.
+    """
+    with locked(folder):
+        clear(folder, overwrite=overwrite)
+        for name in {**COLUMNS, **tables}:
+            write_table(folder, name, tables.get(name, {}))
+        write_run(folder, {"settings": {}, "recordings": {}, "notes": [], **run, "complete": True})

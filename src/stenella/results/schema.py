@@ -1,0 +1,55 @@
+"""The files of a results folder, and the columns of its tables."""
+
+FORMAT_VERSION = 1
+
+RUN = "run.json"
+REPORT = "report.html"
+JOURNAL = "spans.sqlite"
+
+_PLACE = ("x_m", "y_m", "z_m", "sigma_x_m", "sigma_y_m", "sigma_z_m")
+
+# Every table has these columns first. Writers may add others after them.
+COLUMNS: dict[str, tuple[str, ...]] = {
+    "files": ("recording", "file", "rate_hz", "channels", "frames", "start_time", "start_from", "problem"),
+    "timeline": (
+        *("recording", "hydrophone", "start_s", "end_s", "file", "channel", "file_offset_s", "rate_hz"),
+        *("path", "relative_path"),
+    ),
+    "effort": ("recording", "hydrophone", "start_s", "end_s"),
+    "whistles": (
+        *("recording", "whistle", "hydrophone", "call", "kind", "harmonic_of", "start_s", "end_s", "start_time"),
+        *("file", "file_offset_s", "low_hz", "high_hz", "snr_db", "confidence"),
+    ),
+    "contours": ("recording", "whistle", "hydrophone", "time_s", "freq_hz", "snr_db"),
+    "delays": ("recording", "call", "time_s", "reference", "hydrophone", "delay_s", "sigma_s", "confidence"),
+    "positions": ("recording", "call", "time_s", *_PLACE, "corr_xy", "weight", "track", "time"),
+    "tracks": ("recording", "track", "time_s", "time", *_PLACE, "weight", "speed_m_s"),
+    "groups": ("recording", "track", "side", "weight", "abeam_s", "abeam_time", "perpendicular_m", "sigma_m"),
+}
+
+# A hydrophone named 007 or NA keeps its name.
+TEXT_COLUMNS = frozenset(
+    {"recording", "hydrophone", "reference", "kind", "side", "file", "path", "relative_path", "problem", "note"}
+    | {"start_time", "end_time", "start_from", "time", "abeam_time"}
+)
+COUNT_COLUMNS = frozenset({"whistle", "call", "harmonic_of", "track", "channel", "channels", "frames"})
+
+# Decimals kept, by the end of a column's name; the first match holds. Each is far finer than the estimate.
+_DECIMALS = {
+    "delay_s": 10,
+    "sigma_s": 10,
+    "residual_s": 10,
+    "clock_s": 10,
+    "rate_hz": 6,
+    "_hz_s": 2,
+    "_m_s": 4,
+    "_hz": 2,
+    "_db": 1,
+    "_m": 4,
+    "lat": 8,
+    "lon": 8,
+}
+
+
+def decimals(column: str) -> int:
+    return next((places for ending, places in _DECIMALS.items() if column.endswith(ending)), 6)
