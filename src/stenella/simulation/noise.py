@@ -82,17 +82,29 @@ def sea_noise(rng: np.random.Generator, count: int, rate_hz: float) -> np.ndarra
 
 
 def excerpt(clips: Sequence[np.ndarray], rng: np.random.Generator, count: int) -> np.ndarray:
-    """Return a random stretch of one clip. One that is too short is carried on, by crossfades, with more of itself."""
+    """Return a random stretch of one clip. A clip that is too short is carried on with more of itself."""
     clip = clips[rng.integers(len(clips))]
-    piece = count if count <= len(clip) else len(clip) * 3 // 4
-    overlap = 0 if piece == count else piece // 8
+    if count > len(clip):
+        noise = endless(clip, int(rng.integers(2**32)), 0, count)
+    else:
+        cut = clip[(at := rng.integers(len(clip) - count + 1)) : at + count]
+        noise = (cut - cut.mean()).astype(np.float32)
+    return noise / (typical_level(noise) or 1)
+
+
+def endless(clip: np.ndarray, seed: int, first: int, count: int) -> np.ndarray:
+    """Return samples from `first` on of an endless noise, made of random pieces of the clip that crossfade."""
+    piece = len(clip) * 3 // 4
+    overlap = piece // 8
+    step = piece - overlap
     rise = np.sin(np.linspace(0, np.pi / 2, overlap))
     window = np.concatenate([rise, np.ones(piece - 2 * overlap), rise[::-1]]).astype(np.float32)
     noise = np.zeros(count, np.float32)
-    for first in range(-overlap, count, piece - overlap):
-        cut = clip[(at := rng.integers(len(clip) - piece + 1)) : at + piece]
-        mix_in(noise, first, (cut - cut.mean()) * window)
-    return noise / (typical_level(noise) or 1)
+    for number in range(first // step, (first + count + overlap) // step + 1):
+        at = np.random.default_rng([seed, number]).integers(len(clip) - piece + 1)
+        cut = clip[at : at + piece]
+        mix_in(noise, number * step - overlap - first, (cut - cut.mean()) * window)
+    return noise
 
 
 def background_density(noise: np.ndarray, frame_samples: int) -> np.ndarray:
@@ -113,7 +125,10 @@ def whiten(noise: np.ndarray) -> np.ndarray:
 
 def gain_for_snr(noise: np.ndarray, rate_hz: float, contour: Contour, snr_db: float, frame_s: float = 0.008) -> float:
     """Return the gain that puts a voice's fundamental `snr_db` above this noise in one bin of a Hann frame."""
-    frame_samples = round(frame_s * rate_hz)
-    density = background_density(noise, frame_samples)
-    along = np.median(np.interp(contour.freq_hz, fft.rfftfreq(frame_samples, 1 / rate_hz), density))
-    return float(np.sqrt(10 ** (snr_db / 10) * along * 3 / frame_samples))  # Hann: 1.5 bins of noise, on both sides
+    return gain_over(background_density(noise, round(frame_s * rate_hz)), rate_hz, contour.freq_hz, snr_db)
+
+
+def gain_over(density: np.ndarray, rate_hz: float, freq_hz: np.ndarray, snr_db: float) -> float:
+    """Return the same gain from the noise's `background_density`, for a voice at these frequencies."""
+    along = np.median(np.interp(freq_hz, np.linspace(0, rate_hz / 2, len(density)), density))
+    return float(np.sqrt(10 ** (snr_db / 10) * along * 1.5 / (len(density) - 1)))  # a Hann bin is 1.5 bins wide

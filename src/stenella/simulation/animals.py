@@ -1,0 +1,74 @@
+"""A pod that swims and whistles around any array."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stenella.records import Contour
+from stenella.simulation.chance import smooth_noise
+from stenella.simulation.scene import Course, Emission, Hydrophone
+from stenella.simulation.shapes import random_contour, scale_contour, vary_contour
+
+_REACH_M = (400, 900)  # how far animals stray from a group of hydrophones, for the smallest and the largest arrays
+_SIGNATURE_SHARE = 0.5  # about that of wild bottlenose dolphins' whistles
+
+
+def swim_near(hydrophones: Sequence[Hydrophone], rng: np.random.Generator, duration_s: float, depth_m: float) -> Course:
+    """Return a course that turns, dives and changes pace, and at some time passes among or near the hydrophones."""
+    time_s = np.arange(0, duration_s + 1, 0.5)
+    heading = rng.uniform(0, 2 * np.pi) + 0.6 * smooth_noise(rng, time_s, 45)
+    speed_m_s = rng.uniform(0.8, 3.5) * np.exp(0.15 * smooth_noise(rng, time_s, 30))
+    swum_m = np.cumsum(0.5 * speed_m_s[:, None] * np.stack([np.cos(heading), np.sin(heading)], axis=1), axis=0)
+    deepest_m = min(80, 0.9 * depth_m)
+    height_m = -deepest_m * (0.52 + 0.48 * np.tanh(rng.normal(-0.2, 0.6) + 0.3 * smooth_noise(rng, time_s, 40)))
+
+    passing = rng.integers(len(time_s))
+    places_m = np.array([each.course.at(time_s[passing])[:2] for each in hydrophones])
+    group_m = places_m[np.argsort(np.linalg.norm(places_m - rng.choice(places_m), axis=1))[:4]]
+    centre_m = group_m.mean(axis=0)
+    reach_m = np.clip(np.linalg.norm(group_m - centre_m, axis=1).max(), *_REACH_M) * np.sqrt(rng.uniform(0.05, 1))
+    bearing = rng.uniform(0, 2 * np.pi)
+    level_m = swum_m - swum_m[passing] + centre_m + reach_m * np.array([np.cos(bearing), np.sin(bearing)])
+    return Course(time_s, np.column_stack([level_m, height_m]))
+
+
+def whistles_of(
+    source: int,
+    rng: np.random.Generator,
+    last_s: float,
+    *,
+    snr_db: float = 22,
+    silence_s: float = 3,
+    slower: float = 1,
+    higher: float = 1,
+    shapes: Sequence[Contour] = (),
+) -> list[Emission]:
+    """Return one animal's whistles that end by `last_s`, many of them its signature.
+
+    They are made up, or vary the given `shapes`. Levels spread 6 dB either way, and `silence_s` is the mean pause.
+    """
+
+    def another(longest_s: float) -> Contour:
+        if shapes:
+            return shapes[rng.integers(len(shapes))]
+        made_up = random_contour(rng, duration_s=(0.25, max(0.3, min(1.5, longest_s / slower))))
+        return scale_contour(made_up, slower=slower, higher=higher)
+
+    signature, emissions = another(last_s / 2), []
+    start_s = rng.uniform(0.05, max(0.1, min(slower * silence_s, last_s / 3)))
+    while start_s < last_s:
+        shape = signature if rng.random() < _SIGNATURE_SHARE else another(last_s - start_s)
+        contour = scale_contour(vary_contour(shape, rng), start_s=start_s)
+        if contour.end_s <= last_s:
+            emissions.append(Emission(source, contour, snr_db + rng.uniform(-6, 6)))
+        start_s = contour.end_s + slower * (0.2 + rng.exponential(silence_s))
+    return emissions
+
+
+def pings_of(source: int, last_s: float, *, period_s: float = 4, snr_db: float = 30) -> list[Emission]:
+    """Return a pinger's sweeps from 9 to 12 kHz, all alike and evenly spaced."""
+    time_s = np.linspace(0, 0.2, 101)
+    return [
+        Emission(source, Contour(start_s + time_s, 9000 + 15_000 * time_s, kind="machine"), snr_db)
+        for start_s in np.arange(0.5, last_s - time_s[-1], period_s)
+    ]
