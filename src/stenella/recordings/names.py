@@ -1,0 +1,129 @@
+"""Start times in file names. A name with two possible readings gives neither."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from stenella.errors import StenellaError
+from stenella.recordings.limits import YEARS
+from stenella.recordings.times import OFFSET, Stamp, UnclearTimeError, fixed_zone
+
+_FIELDS = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "b": "[A-Za-z]{3}", "s": r"\d{10}", "z": r"Z|[+-]\d\d:?\d\d"}
+_FIELDS |= dict.fromkeys("ymdHMS", r"\d\d")
+
+# Three digits after an underscore are PAMGuard's milliseconds, and six are OSmOSE's microseconds.
+_FRACTION = r"(?:(?:\.(?=\d{1,6}(?!\d))|_(?=(?:\d{3}|\d{6})(?![\dA-Ya-z])))(?P<f>\d+))?"
+_ZONE = rf"(?:(?P<z>[_ ]?UTC(?:{OFFSET})?|Z|[+-](?:0\d|1[0-4]):?(?:00|30|45))(?![\dA-Za-z]))?"
+_FULL = re.compile(
+    r"(?<!\d)(?P<Y>(?:19|20)\d\d)(?P<dash>[-_.]?)(?P<m>\d\d)(?P=dash)(?P<d>\d\d)[-_.$T ]{0,2}"
+    rf"(?P<H>\d\d)[-_.:h]?(?P<M>\d\d)[-_.:m]?(?P<S>\d\d)(?:s|(?P<ms>\d{{3}}))?(?!\d){_FRACTION}{_ZONE}"
+)
+
+# Digits whose order the name does not show, with the orders in use. Writers known to put the year first come first.
+_SHORT: tuple[tuple[str, tuple[str, ...]], ...] = (
+    (r"(?:(?<![\dA-Za-z])\d{3,10}\.|_\d{4,10}_)(\d{12})(?!\d)", ("%y%m%d%H%M%S",)),  # SoundTrap, after its serial
+    (r"_(\d{6}_\d{6})(?=.*\.x$)", ("%y%m%d_%H%M%S",)),  # HARP
+    (r"sample_(\d{6}_\d{6})(?!\d)", ("%y%m%d_%H%M%S",)),  # OSmOSE
+    (r"-(\d{6}-\d{6})(?!\d)", ("%y%m%d-%H%M%S",)),  # DCLDE
+    (r"(?<!\d)(\d{12})(?!\d)", ("%y%m%d%H%M%S", "%Y%m%d%H%M")),
+    (r"(?<!\d)(\d{6}[-_T]\d{6})(?!\d)", ("%y%m%d_%H%M%S", "%d%m%y_%H%M%S", "%m%d%y_%H%M%S")),
+    (r"(?<!\d)(\d{8}[-_T]\d{6})(?!\d)", ("%d%m%Y_%H%M%S", "%m%d%Y_%H%M%S")),
+    (r"(?<!\d)((?:19|20)\d{6}[-_T]\d{4})(?=Z?$)", ("%Y%m%d_%H%M",)),
+)
+_HEX_YEARS = (2016, 2026)  # when AudioMoths named their files by Unix time
+
+
+class Named(NamedTuple):
+    stamp: Stamp
+    rest: str  # the name without its time, which tells one recorder from another
+
+
+def time_in_name(path: Path, duration_s: float, pattern: str | None = None) -> Named | None:
+    """Read the start by the user's strftime-style pattern where it fits, and otherwise by the common ones."""
+    stem = path.stem
+    if pattern and (found := compiled_pattern(pattern).search(path.name)):
+        with suppress(ValueError):
+            return _named(stem, found.span(), _time(found), bool(found.groupdict().get("f")))
+        raise UnclearTimeError(f"{found[0]} is no date by the pattern {pattern}")
+    named = _full(stem, duration_s) or _short(stem) or _hexadecimal(path)
+    if named and stem.startswith("SanctSound_") and not named.stamp.time.tzinfo:  # the project keeps all times in UTC
+        return named._replace(stamp=named.stamp._replace(time=named.stamp.time.replace(tzinfo=UTC)))
+    return named
+
+
+@cache
+def compiled_pattern(pattern: str) -> re.Pattern[str]:
+    parts = re.split("%(.)", pattern)
+    fields = set(parts[1::2])
+    dated = fields & set("Yy") and ("j" in fields or ("d" in fields and fields & set("mb")))
+    whole = "s" in fields or (dated and "H" in fields)
+    if not whole or fields - set(_FIELDS) or len(fields) < len(parts[1::2]):
+        raise StenellaError(
+            f"The name pattern {pattern!r} must give a date and an hour, as in %d%m%y_%H%M%S, "
+            f"using each of {' '.join('%' + field for field in _FIELDS)} once at most."
+        )
+    body = "".join(f"(?P<{part}>{_FIELDS[part]})" if place % 2 else re.escape(part) for place, part in enumerate(parts))
+    return re.compile((r"(?<!\d)" if not parts[0] else "") + body + (r"(?!\d)" if not parts[-1] else ""))
+
+
+def _full(stem: str, duration_s: float) -> Named | None:
+    times = []
+    for found in _FULL.finditer(stem):
+        with suppress(ValueError):
+            times.append((_time(found), found))
+    if not times:
+        return None
+    (start, first), (end, last) = times[0], times[-1]
+    apart_s = (end.replace(tzinfo=None) - start.replace(tzinfo=None)).total_seconds()
+    if apart_s and abs(apart_s - duration_s) > 2:  # not a start and an end: perhaps a clip and its parent
+        raise UnclearTimeError("the name holds two times: say which is the start with --name-pattern")
+    return _named(stem, (first.start(), last.end()), start, bool(first["f"] or first["ms"]))
+
+
+def _short(stem: str) -> Named | None:
+    for place, orders in _SHORT:
+        if not (found := re.search(place, stem)):
+            continue
+        readings = {}
+        for order in orders:
+            order = order.replace("_", re.sub(r"\d", "", found[1]))
+            with suppress(ValueError):
+                if fields := compiled_pattern(order).fullmatch(found[1]):
+                    readings[_time(fields)] = order
+        if len(readings) > 1:
+            choices = " or ".join(f"{time} ({order})" for time, order in readings.items())
+            raise UnclearTimeError(f"{found[1]} could be {choices}: choose with --name-pattern")
+        if readings:
+            zoned = stem[found.end(1) :].startswith("Z")
+            start = next(iter(readings)).replace(tzinfo=UTC if zoned else None)
+            return _named(stem, (found.start(1), found.end(1) + zoned), start)
+    return None
+
+
+def _hexadecimal(path: Path) -> Named | None:
+    if re.fullmatch(r"(?=.*[A-F].*\.)[\dA-F]{8}\.WAV", path.name):
+        start = datetime.fromtimestamp(int(path.stem, 16), UTC)
+        if _HEX_YEARS[0] <= start.year <= _HEX_YEARS[1]:
+            return _named("", (0, 0), start)
+    return None
+
+
+def _time(found: re.Match[str]) -> datetime:
+    """Raises ValueError where the fields make no date."""
+    fields = {name: text for name, text in found.groupdict().items() if text and name != "dash"}
+    fraction_us = int(fields.pop("ms", fields.pop("f", "0")).ljust(6, "0"))
+    if "s" in fields:
+        return datetime.fromtimestamp(int(fields["s"]), UTC).replace(microsecond=fraction_us)
+    zone = fields.pop("z", None)
+    time = datetime.strptime(" ".join(fields.values()), " ".join(f"%{name}" for name in fields))
+    if not YEARS[0] <= time.year <= YEARS[1]:
+        raise ValueError(time.year)
+    return time.replace(microsecond=fraction_us, tzinfo=fixed_zone(zone.strip("_ ZUTC")) if zone else None)
+
+
+def _named(stem: str, place: tuple[int, int], time: datetime, fine: bool = False) -> Named:
+    before, after = stem[: place[0]].rstrip("-_. "), stem[place[1] :].lstrip("-_. ")
+    return Named(Stamp(time, "name", fine), "_".join(filter(None, (before, after))))
