@@ -1,0 +1,266 @@
+"""The one reader of tables that people write, type or save from a spreadsheet.
+
+The header is the line that names the most wanted columns, which also settles the separator. So a title above it,
+empty rows, letter case, and commas, semicolons, tabs or spaces make no difference.
+"""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from stenella.errors import StenellaError
+
+Source = str | Path | pd.DataFrame
+
+LARGEST_BYTES = 2 << 30
+_HEADER_WITHIN_LINES = 200
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
+_UNITS = ("m", "deg", "dd", "metres", "meters", "degrees")  # a header may add these to a name: "Depth (m)"
+
+_THOUSANDS = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
+_PLAIN = r"[+-]?\d*{0}\d+(?:[eE][+-]?\d+)?"
+_DAY_AND_MONTH = r"^(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}\b"
+_ZONE = r"(?i):\d\d(?:[.,]\d+)?\s*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$|\dZ$"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells by column, indexed by line in the file. Columns that were not asked for keep their own headers."""
+
+    name: str
+    cells: pd.DataFrame
+    headers: Mapping[str, str]  # each column's header as it was written
+    separator: str = ","
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __contains__(self, column: str) -> bool:
+        """Whether the column is there with something in it."""
+        return column in self.cells and bool((self.cells[column] != "").any())
+
+    def refusal(self, row: int, problem: str) -> StenellaError:
+        """An error that names the line of a row, which is counted from 0."""
+        return StenellaError(f"{self.name}, line {self.cells.index[row]}: {problem}")
+
+    def check(self, wrong: np.ndarray, column: str, problem: str) -> None:
+        """Refuse the first wrong row: its column and value, then the `problem`."""
+        if np.any(wrong):
+            row = int(np.argmax(wrong))
+            value = self.text(column)[row]
+            raise self.refusal(row, f"{column} {f'{value[:60]!r} ' if value else ''}{problem}")
+
+    def text(self, column: str, *, required: bool = False) -> np.ndarray:
+        """A column's strings; blank where a cell or the whole column is absent."""
+        values = self.cells[column].to_numpy(object) if column in self.cells else np.full(len(self), "", object)
+        if any(cell[:1] == "'" for cell in values):  # our own tables guard text that a spreadsheet would run
+            values = np.array([re.sub(r"^'(?='*[=+\-@\t\r])", "", cell) for cell in values], object)
+        if required:
+            self.check(values == "", column, "is blank; fill it in or delete the row")
+        return values
+
+    def choices(self, column: str, names: Sequence[str]) -> np.ndarray:
+        """Each cell's place among the hydrophones' `names`, whatever its letter case."""
+        codes, written = pd.factorize(self.text(column, required=True))
+        places = {name.casefold(): at for at, name in enumerate(names)} | {name: at for at, name in enumerate(names)}
+        found = np.array([places.get(cell, places.get(cell.casefold(), -1)) for cell in written], int)[codes]
+        self.check(found < 0, column, f"is not in the array file, which has {', '.join(names)[:200]}")
+        return found
+
+    def numbers(self, column: str, *, required: bool = False) -> np.ndarray:
+        """A column's numbers, NaN where blank, with either decimal mark."""
+        cells = self.text(column, required=required)
+        if not self._decimal_comma:
+            try:
+                values = np.where(cells == "", "nan", cells).astype(float)
+                if np.isfinite(values[cells != ""]).all():
+                    return values
+            except ValueError:
+                pass
+        values = self._spelt_numbers(column)
+        blank = pd.Series(cells, dtype=str).str.lower().isin(_BLANKS).to_numpy()
+        self.check(~np.isfinite(values) & (required | ~blank), column, "is not a number")
+        return values
+
+    def times(self, column: str, *, required: bool = False) -> pd.DatetimeIndex:
+        """A column's dates with their times: in UTC if they carry a zone, and otherwise naive. NaT is blank.
+
+        Times of day alone take their dates from a `date` column, if that was asked for.
+        """
+        cells = pd.Series(self.text(column, required=required), dtype=str)
+        if "date" in self:
+            cells = cells.mask(cells.str.match(r"\d\d?:"), pd.Series(self.text("date"), dtype=str) + " " + cells)
+        given = ~cells.str.lower().isin(_BLANKS).to_numpy()
+        dated = cells.str.contains(r"\d[-/.]\d+[-/.]\d|[A-Za-z]{3}.*\d{2}.*:|\d{8}|[A-Za-z]{3}.*\d{4}").to_numpy()
+        self.check((given | required) & ~dated, column, "is not a date and time; write it as 2024-06-30T14:05:00Z")
+        zoned = cells.str.contains(_ZONE).to_numpy()
+        self.check(given & ~zoned & zoned.any(), column, "has no time zone, though other rows have; add it")
+        cells = cells.where(given).str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+        times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+        if times[given].isna().any():
+            day_first = self._day_first(column, cells)
+            times = pd.to_datetime(cells, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
+        self.check(given & times.isna().to_numpy(), column, "is not a date and time; write it as 2024-06-30T14:05:00Z")
+        in_utc = zoned.any() or re.search("utc|gmt|gps", self.headers.get(column, ""), re.IGNORECASE)
+        return pd.DatetimeIndex(times) if in_utc else pd.DatetimeIndex(times).tz_localize(None)
+
+    def _day_first(self, column: str, cells: pd.Series) -> bool:
+        parts = cells.str.extract(_DAY_AND_MONTH)
+        first, second = parts[0].astype(float), parts[2].astype(float)
+        if (first > 12).any() or (parts[1] == ".").any():
+            self.check((second > 12).to_numpy(), column, "has the month first, unlike other rows; use 2024-06-30")
+            return True
+        if not (second > 12).any():
+            unclear = (first.notna() & (first != second)).to_numpy()
+            self.check(unclear, column, "could be day/month or month/day; write dates as 2024-06-30")
+        return False
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that some cell shows beyond doubt: `1,5` and `1.000,5` do, and `1,500` does not."""
+        cells = pd.Series(self.cells.head(2000).to_numpy().ravel(), dtype=str).str.replace("−", "-")
+        marks = set()
+        for mark, other in (".,", ",."):
+            own, foreign = re.escape(mark), re.escape(other)
+            plain = cells.str.fullmatch(_PLAIN.format(own)) & ~cells.str.fullmatch(_THOUSANDS.format(own, foreign))
+            grouped = cells.str.fullmatch(_THOUSANDS.format(foreign, own)) & cells.str.contains(own)
+            if (plain | grouped).any():
+                marks.add(mark)
+        return marks
+
+    @property
+    def _decimal_comma(self) -> bool:
+        return self._marks == {","} or (not self._marks and self.separator == ";" and self._has_commas)
+
+    @property
+    def _has_commas(self) -> bool:
+        return any(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in self.cells.head(2000).to_numpy().ravel())
+
+    def _spelt_numbers(self, column: str) -> np.ndarray:
+        cells = pd.Series(self.text(column), dtype=str).str.replace("[−–]", "-", regex=True)
+        cells = cells.map(_without_spaced_thousands).astype(str)
+        mark, other = (",", ".") if self._decimal_comma else (".", ",")
+        grouped = cells.str.fullmatch(_THOUSANDS.format(re.escape(other), re.escape(mark)))
+        if self._marks != {mark}:
+            unclear = grouped & (cells.str.count("[.,]") == 1)
+            self.check(unclear.to_numpy(), column, "could be a decimal or thousands; write it with no grouping")
+        cells = cells.where(~grouped, cells.str.replace(other, "")).str.replace(",", ".")
+        return pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+
+
+def read_table(
+    source: Source,
+    required: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    *,
+    aliases: Mapping[str, Iterable[str]] | None = None,
+) -> Table:
+    """Read a text table, or take a data frame, and find the wanted columns in it.
+
+    Headers match whatever their case and punctuation: `Begin Time (s)` is `begin_time_s`. `aliases` gives a
+    column's other names, which serve where its own is absent.
+    """
+    spellings = _spellings([*required, *optional], aliases or {})
+    if isinstance(source, pd.DataFrame):
+        name, separator, header = "the table", ",", [str(column) for column in source.columns]
+        cells = source.astype(str).where(source.notna(), "").set_axis(range(2, len(source) + 2))
+    else:
+        name = str(source)
+        separator, header, cells = _read_cells(Path(source), spellings)
+    columns = _column_names(name, header, spellings)
+    if missing := [column for column in required if column not in columns]:
+        found = ", ".join(header)[:300]
+        raise StenellaError(f"{name} has no column {', '.join(missing)}; its header reads: {found}")
+    return Table(name, cells.set_axis(columns, axis=1), dict(zip(columns, header, strict=True)), separator)
+
+
+def read_text(path: Path) -> str:
+    """A text file's content, in the encodings that editors and spreadsheets save."""
+    if not path.is_file():
+        raise StenellaError(f"{path} is not a file; check the path")
+    if path.stat().st_size > LARGEST_BYTES:
+        raise StenellaError(f"{path} is over {LARGEST_BYTES >> 30} GB; split it")
+    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if match is None or "\0" in str(match)[:4096]:
+        raise StenellaError(f"{path} is not a text table; save it as CSV")
+    return unicodedata.normalize("NFC", str(match))
+
+
+def _key(header: str) -> str:
+    return re.sub(r"[\W_]", "", header.lower())
+
+
+def _without_spaced_thousands(cell: str) -> str:
+    return re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))", "", cell)
+
+
+def _spellings(wanted: Sequence[str], aliases: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """Each accepted header and its column, the preferred ones first."""
+    names = [(column, column) for column in wanted]
+    names += [(alias, column) for column in wanted for alias in aliases.get(column, ())]
+    spellings: dict[str, str] = {}
+    for unit in ("", *_UNITS):
+        for spelling, column in names:
+            spellings.setdefault(_key(spelling + unit), column)
+    return spellings
+
+
+def _column_names(name: str, header: list[str], spellings: Mapping[str, str]) -> list[str]:
+    keys = [_key(cell) for cell in header]
+    found: dict[int, str] = {}
+    for key, column in spellings.items():
+        if key in keys and column not in found.values():
+            if keys.count(key) > 1:
+                raise StenellaError(f"{name} has two columns named {header[keys.index(key)]}; keep one")
+            found[keys.index(key)] = column
+    for place, cell in enumerate(header):
+        if place not in found:
+            found[place] = cell if cell and cell not in found.values() else f"column {place + 1}"
+    return [found[place] for place in range(len(header))]
+
+
+def _split(lines: Iterable[str], separator: str) -> "csv._reader":  # type: ignore[name-defined]
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _read_cells(path: Path, spellings: Mapping[str, str]) -> tuple[str, list[str], pd.DataFrame]:
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+    if not any(line.strip() for line in lines):
+        raise StenellaError(f"{path} is empty; it needs a header that names its columns")
+
+    def merit(choice: tuple[int, str]) -> tuple[int, bool]:
+        cells = next(_split([lines[choice[0]][:20_000]], choice[1]), [])
+        named = {spellings[key] for key in map(_key, cells) if key in spellings}
+        # Words of a title can be columns' names too, so a header split at spaces must be mostly names.
+        return len(named) * (choice[1] != " " or 2 * len(named) > len(cells)), len(cells) > 1
+
+    choices = [(at, separator) for separator in _SEPARATORS for at in range(min(len(lines), _HEADER_WITHIN_LINES))]
+    top, separator = max(choices, key=merit)
+    reader = _split(lines[top:], separator)
+    rows, numbers = [], []
+    try:
+        header = [cell.strip() for cell in next(reader)]
+        for cells in reader:
+            row = [cell.strip() for cell in cells]
+            if not any(row) or row == header or (row[0].startswith("#") and not any(row[2:])):
+                continue
+            if any(row[len(header) :]):
+                raise StenellaError(
+                    f"{path}, line {top + reader.line_num}: {len(row)} cells under {len(header)} headers; "
+                    "with decimal commas, separate the columns by semicolons"
+                )
+            rows.append(row[: len(header)] + [""] * (len(header) - len(row)))
+            numbers.append(top + reader.line_num)
+    except csv.Error as error:
+        raise StenellaError(f"{path}, line {top + reader.line_num}: {error}; look for an unclosed quote") from error
+    return separator, header, pd.DataFrame(rows, index=numbers, columns=range(len(header)), dtype=object)
