@@ -1,1 +1,75 @@
-"""Commands."""
+"""The commands that look at results, score them and exchange them."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import stenella
+from stenella.cli.app import app
+
+Format = StrEnum("Format", "raven audacity silbido rocca geojson parquet csv")
+
+
+@app.command()
+def view(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="By default, any free one.", show_default=False)] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in the web browser.")] = True,
+) -> None:
+    """Browse, listen and review in the browser."""
+    with stenella.view(folder, port=port, browser=browser) as viewer:
+        print(f"Showing {folder} at {viewer.url}\nVerdicts are saved as you give them. Ctrl+C stops.", flush=True)
+        viewer.wait()
+
+
+@app.command()
+def convert(
+    source: Annotated[Path, typer.Argument(help="A results folder, another tool's file, or a folder of those.")],
+    to: Annotated[Format, typer.Option(case_sensitive=False, help="csv reads other tools' files into results.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A file or, with no suffix, a folder.")],
+    origin: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LAT LON", help="Where x = y = 0 lies, for GeoJSON.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")] = False,
+) -> None:
+    """Write results for Raven, Audacity, silbido, ROCCA or a GIS, or read theirs and PAMGuard's."""
+    from stenella.survey import converting
+
+    made = converting.convert(source, to.value, output, origin=origin, overwrite=overwrite)  # type: ignore[arg-type]
+    if isinstance(made, list):
+        print(
+            f"Wrote {', '.join(map(str, made))}." if 0 < len(made) <= 4 else f"Wrote {len(made):,} files in {output}."
+        )
+        return
+    print(f"Sounds read: {len(made.whistles):,}. The report is {output / made.report.name}.")
+    for problem in made.run["problems"]:
+        typer.echo(f"Not read: {problem}", err=True)
+    if made.run["problems"]:
+        raise typer.Exit(1)
+
+
+@app.command()
+def score(
+    results: Annotated[Path, typer.Argument(help="A results folder, or another tool's detections.")],
+    truth: Annotated[list[Path], typer.Option(help="An annotation file or a folder of them; may be repeated.")],
+    hydrophone: Annotated[str | None, typer.Option(help="The one that was annotated, if they don't say.")] = None,
+    label: Annotated[list[str] | None, typer.Option(help="Expect only annotations with this label.")] = None,
+    min_confidence: Annotated[float, typer.Option(min=0, max=1, help="Leave out less sure contours.")] = 0.0,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Also write the scores as CSV.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+) -> None:
+    """Score contours against annotations, by silbido's rules and by stricter ones."""
+    from stenella.results.folder import write_csv
+
+    if output and output.exists() and not overwrite:
+        raise stenella.StenellaError(f"{output} already exists. Name another file, or replace it with --overwrite.")
+    table = stenella.score(results, truth, hydrophone=hydrophone, labels=label or (), min_confidence=min_confidence)
+    print(f"{'':14}", *(f"{rules:>9}" for rules in table.index))
+    for name, values in table.items():
+        places = {"whistles": 0, "false": 0, "deviation_hz": 1}.get(name, 3)
+        print(f"{name:14}", *(f"{value:9.{places}f}".replace("nan", "  -") for value in values))
+    print("", *table.attrs["notes"], sep="\n")
+    if output:
+        write_csv(output, table.reset_index())

@@ -1,6 +1,7 @@
 """What other tools' files are read into."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
@@ -15,18 +16,25 @@ class Mark:
 
     sound: Sound
     label: str = ""
-    hydrophone: str = ""  # a name, or a channel number counted from 1
-    recording: str = ""
-    file: str = ""  # the audio file in which it begins
-    file_offset_s: float | None = None
-    origin: datetime | None = None  # the clock time from which the sound's times count
+    confidence: float | None = None
     expected: bool | None = None  # whether a detector should find it
+    recording: str = ""  # by default, named after the annotation file, as that is usually named after the audio
+    hydrophone: str = ""
+    channel: int | None = None  # counted from 1
+    file: str = ""  # the audio file in which it begins,
+    file_offset_s: float | None = None  # and how far into that
+    origin: datetime | None = None  # the clock time from which the sound's times count
+    end_to_end: bool = True  # its times skip the gaps between files, as a sound editor's do
+    delays_s: Mapping[tuple[int, int], float] = field(default_factory=dict)  # by (reference channel, channel)
+
+    @property
+    def heard_on(self) -> str:
+        """The hydrophone's name in a results folder."""
+        return self.hydrophone or str(self.channel or 1)
 
 
-def ordered_contour(
-    time_s: np.ndarray, freq_hz: np.ndarray, snr_db: np.ndarray | None = None, confidence: float = 1.0
-) -> Contour:
+def ordered_contour(time_s: np.ndarray, freq_hz: np.ndarray, snr_db: np.ndarray | None = None) -> Contour:
     """Return a contour with rising times. Drawn contours can step backwards; a repeated time keeps its first point."""
     time_s, first = np.unique(np.asarray(time_s, float), return_index=True)
     levels_db = None if snr_db is None else np.asarray(snr_db, float)[first]
-    return Contour(time_s, np.asarray(freq_hz, float)[first], levels_db, confidence)
+    return Contour(time_s, np.asarray(freq_hz, float)[first], levels_db)

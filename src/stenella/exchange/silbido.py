@@ -2,11 +2,11 @@
 
 import io
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import IntFlag
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,7 @@ def read_silbido(path: Path) -> list[Mark]:
         point = np.dtype([(str(part.name), code) for part, code in _POINT.items() if part in has])
         marks = []
         while stream.tell() < len(raw):
-            confidence = _take(stream, ">d") if _Has.CONFIDENCE in has else 1.0
+            confidence = _take(stream, ">d") if _Has.CONFIDENCE in has else None
             stream.read(8 if _Has.SCORE in has else 0)
             labels = [_text(stream) for part in (_Has.SPECIES, _Has.CALL) if part in has]
             stream.read(8 if version >= 3 else 0)  # the graph that it came from
@@ -56,8 +56,8 @@ def read_silbido(path: Path) -> list[Mark]:
                 raise ValueError("its points are not times and frequencies")
             if count:
                 snr_db = points["SNR"] if _Has.SNR in has else None
-                contour = ordered_contour(points["TIME"], points["FREQ"], snr_db, confidence)
-                marks.append(Mark(contour, next(filter(None, labels), ""), origin=origin))
+                contour = ordered_contour(points["TIME"], points["FREQ"], snr_db)
+                marks.append(Mark(contour, next(filter(None, labels), ""), confidence, origin=origin))
     except (struct.error, ValueError) as error:
         raise StenellaError(
             f"{path} is cut short or is not a silbido file: reading stopped at byte {stream.tell()} ({error})"
@@ -65,18 +65,19 @@ def read_silbido(path: Path) -> list[Mark]:
     return marks
 
 
-def write_silbido(path: Path, contours: Iterable[Contour], labels: Iterable[str] | None = None) -> None:
-    """Write version 4 with times and frequencies, and with `labels` as species if they are given."""
-    has = _Has.TIME | _Has.FREQ | (0 if labels is None else _Has.SPECIES)
-    names = iter(labels or ())
-    with path.open("wb") as file:
-        file.write(MAGIC + struct.pack(">hhhi", _VERSION, has, 0, 18))
-        for graph, contour in enumerate(contours):
-            if labels is not None:
-                name = next(names).encode()
-                file.write(struct.pack(">H", len(name)) + name)
-            file.write(struct.pack(">qi", graph, len(contour.time_s)))
-            file.write(np.column_stack([contour.time_s, contour.freq_hz]).astype(">f8").tobytes())
+def write_silbido(file: BinaryIO, contours: Iterable[Contour], labels: Sequence[str] = ()) -> None:
+    """Write version 4 with times and frequencies, and with `labels` as species if there are any.
+
+    Confidence is left out, because silbido's own reader and writer disagree on its place.
+    """
+    labelled = any(labels)
+    file.write(MAGIC + struct.pack(">hhhi", _VERSION, _Has.TIME | _Has.FREQ | labelled * _Has.SPECIES, 0, 18))
+    for graph, contour in enumerate(contours):
+        if labelled:
+            name = labels[graph][:10_000].encode()
+            file.write(struct.pack(">H", len(name)) + name)
+        file.write(struct.pack(">qi", graph, len(contour.time_s)))
+        file.write(np.column_stack([contour.time_s, contour.freq_hz]).astype(">f8").tobytes())
 
 
 def _header(stream: io.BytesIO) -> tuple[int, _Has, datetime | None]:

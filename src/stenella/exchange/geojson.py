@@ -1,0 +1,75 @@
+"""Hydrophones, positions and tracks for a GIS, in WGS84 as RFC 7946 requires."""
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from stenella.errors import StenellaError
+from stenella.results.loading import Results
+from stenella.results.paths import track_rows
+
+
+def write_geojson(file: BinaryIO, results: Results, origin: tuple[float, float] | None = None) -> None:
+    """Write one collection; each feature's `feature` says what it is. `origin` is the lat and lon of x = y = 0."""
+    if results.positions.empty and results.hydrophones.empty:
+        raise StenellaError(f"{results.folder} has no positions to map. They come from a run with --array.")
+    file.write(b'{"type":"FeatureCollection","features":[\n')
+    for count, feature in enumerate(_features(results, origin)):
+        file.write(b",\n" * bool(count) + orjson.dumps(feature, lambda _: None, orjson.OPT_SERIALIZE_NUMPY))
+    file.write(b"\n]}\n")
+
+
+def _features(results: Results, origin: tuple[float, float] | None) -> Iterator[dict[str, Any]]:
+    if len(hydrophones := results.hydrophones):
+        places = _places(hydrophones, origin)
+        for name, rows in hydrophones.groupby("hydrophone", sort=False).indices.items():
+            yield _feature(places[rows], {"feature": "hydrophone", "name": name})
+    for chunk in results.chunks("positions"):
+        chunk = chunk.dropna(subset=["x_m", "y_m"])
+        for place, row in zip(_places(chunk, origin), chunk.to_dict("records"), strict=True):
+            yield _feature(place[None], {"feature": "position"} | row)
+    tracks = results.tracks.sort_values("time_s", kind="stable")
+    places = _places(tracks, origin)
+    for rows in track_rows(tracks):
+        first, last = tracks.iloc[rows[0]], tracks.iloc[rows[-1]]
+        named = {"feature": "track", "recording": first["recording"], "track": first["track"], "weight": last["weight"]}
+        times = {
+            "start_s": first["time_s"],
+            "end_s": last["time_s"],
+            "start_time": first["time"],
+            "end_time": last["time"],
+        }
+        yield _feature(places[rows], named | times)
+
+
+def _places(table: pd.DataFrame, origin: tuple[float, float] | None) -> np.ndarray:
+    """Longitude and latitude for each row."""
+    if table.empty:
+        return np.empty((0, 2))
+    if "lat" in table and table["lat"].notna().all():
+        return table[["lon", "lat"]].to_numpy(float)
+    if origin is None:
+        raise StenellaError(
+            "GeoJSON needs latitude and longitude, and this array was given in x and y. "
+            "Say where x = y = 0 lies with --origin LAT LON, or give the array file lat and lon columns."
+        )
+    if not (abs(origin[0]) <= 90 and abs(origin[1]) <= 180):
+        raise StenellaError("--origin takes the latitude (−90 to 90) and then the longitude (−180 to 180).")
+    east_m, north_m = table[["x_m", "y_m"]].to_numpy(float).T
+    if np.median(np.hypot(east_m, north_m)) > 1e5:
+        raise StenellaError(
+            "These x and y are a map projection's, such as UTM. Open positions.csv in your GIS as that."
+        )
+    import pymap3d
+
+    lat, lon, _ = pymap3d.enu2geodetic(east_m, north_m, np.zeros(len(table)), *origin, 0)
+    return np.column_stack([lon, lat]).round(8)
+
+
+def _feature(places: np.ndarray, properties: dict[str, Any]) -> dict[str, Any]:
+    moves = (places != places[0]).any()
+    geometry = {"type": "LineString" if moves else "Point", "coordinates": (places if moves else places[0]).tolist()}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}

@@ -1,0 +1,170 @@
+"""Put other tools' marks on the recordings and hydrophones of a run.
+
+A mark is placed by the first of these that it has: the audio file that it names; its clock time; a recording or audio
+file that its own file is called after; or the only recording that there is.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import PureWindowsPath
+
+import numpy as np
+import pandas as pd
+
+from stenella.errors import StenellaError
+from stenella.exchange.marks import Mark
+from stenella.whistles.boxes import delayed
+
+
+@dataclass(eq=False)
+class Lane:
+    """One hydrophone in one recording, as pieces of files in order of time: its rows of timeline.csv."""
+
+    recording: str
+    hydrophone: str
+    pieces: pd.DataFrame
+
+    def __post_init__(self) -> None:
+        self.channel = int(self.pieces["channel"].iloc[0])
+        self.start_s, self.end_s, self.offset_s = self.pieces[["start_s", "end_s", "file_offset_s"]].to_numpy(float).T
+        self.stems = np.array([stem(name) for name in self.pieces["file"].fillna("")])
+        lengths_s: dict[str, float] = {}
+        for name, reach_s in zip(self.stems.tolist(), self.offset_s + self.end_s - self.start_s, strict=True):
+            lengths_s[name] = max(lengths_s.get(name, 0.0), reach_s)
+        # Raven and Audacity show files end to end, without the gaps between them.
+        *starts_s, self.length_s = itertools.accumulate(lengths_s.values(), initial=0.0)
+        self.file_starts_s = dict(zip(lengths_s, starts_s, strict=True))
+        self._laid_s = np.array([self.file_starts_s[name] for name in self.stems]) + self.offset_s
+
+    def time_in(self, file: str, offset_s: float) -> tuple[float, int]:
+        """Return the time of a place that is counted from a file's start, even past its end, and its piece."""
+        laid_s = self.file_starts_s[file] + offset_s
+        piece = max(int(np.searchsorted(self._laid_s, laid_s, "right")) - 1, 0)
+        return self.start_s[piece] + laid_s - self._laid_s[piece], piece
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """The marks of one hydrophone, timed on its recording, and the stretch that their author can have looked at."""
+
+    marks: list[Mark]
+    start_s: float
+    end_s: float
+
+
+def lanes_of(timeline: pd.DataFrame) -> list[Lane]:
+    groups = timeline.groupby(["recording", "hydrophone"], sort=False)
+    return [Lane(*names, pieces.sort_values("start_s")) for names, pieces in groups]
+
+
+def stem(file: str) -> str:
+    return PureWindowsPath(file).stem.lower()
+
+
+def epoch_s(moment: datetime) -> float:
+    """Seconds since 1970. A recorder's own time is taken as UTC, as PAMGuard and ROCCA take a file's name."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def place(
+    marks: Iterable[Mark], timeline: pd.DataFrame, origins: Mapping[str, datetime | None]
+) -> dict[tuple[str, str], Placed]:
+    """Return the marks by recording and hydrophone. Those of other audio are left out, but some must fit."""
+    marks = list(marks)
+    finder = _Finder(lanes_of(timeline), origins, alone=len({mark.recording for mark in marks}) == 1)
+    found: dict[Lane, list[tuple[Mark, float, float]]] = defaultdict(list)
+    for mark in marks:
+        if spot := finder.find(mark):
+            lane, time_s, piece = spot
+            extent_s = (-np.inf, np.inf) if piece is None else (lane.start_s[piece], lane.end_s[piece])
+            found[lane].append((replace(mark, sound=delayed(mark.sound, time_s - mark.sound.start_s)), *extent_s))
+    if marks and not found:
+        raise StenellaError(_misfit(marks[0], finder.lanes))
+    return {
+        (lane.recording, lane.hydrophone): Placed(
+            sorted((mark for mark, _, _ in each), key=lambda mark: mark.sound.start_s),
+            min(start_s for _, start_s, _ in each),
+            max(end_s for _, _, end_s in each),
+        )
+        for lane, each in found.items()
+    }
+
+
+class _Finder:
+    def __init__(self, lanes: list[Lane], origins: Mapping[str, datetime | None], *, alone: bool) -> None:
+        self.lanes = lanes
+        self._epochs_s = {name: epoch_s(origin) for name, origin in origins.items() if origin}
+        self._by_recording: dict[str, list[Lane]] = defaultdict(list)
+        self._by_file: dict[str, list[Lane]] = defaultdict(list)
+        for lane in lanes:
+            self._by_recording[lane.recording].append(lane)
+            for name in set(lane.stems.tolist()) - {""}:
+                self._by_file[name].append(lane)
+        self._only = lanes if alone and len(self._by_recording) == 1 else []
+
+    def find(self, mark: Mark) -> tuple[Lane, float, int | None] | None:
+        """Return the mark's lane, its start there, and its piece if it was placed by file."""
+        start_s = mark.sound.start_s
+        if mark.file and mark.file_offset_s is not None and self._by_file:
+            return self._in_file(mark, stem(mark.file), mark.file_offset_s)
+        if mark.origin and self._epochs_s:
+            return self._by_clock(mark, epoch_s(mark.origin))
+        if mark.recording.lower() in self._by_file and (mark.end_to_end or mark.recording not in self._by_recording):
+            return self._in_file(mark, mark.recording.lower(), start_s)
+        if mark.origin and not mark.end_to_end:
+            return None  # nothing but a clock can place it
+        if lane := _chosen(self._by_recording.get(mark.recording, self._only), mark):
+            return lane, lane.time_in(lane.stems[0], start_s)[0] if mark.end_to_end else start_s, None
+        return None
+
+    def _in_file(self, mark: Mark, file: str, offset_s: float) -> tuple[Lane, float, int] | None:
+        lanes = self._by_file.get(file, [])
+        lanes = [lane for lane in lanes if lane.recording == mark.recording] or lanes
+        recorders = {(lane.recording, lane.pieces["path"].iloc[0]) for lane in lanes} if len(lanes) > 1 else set()
+        if len(recorders) > 1 and sum(lane.hydrophone == mark.hydrophone for lane in lanes) != 1:
+            raise StenellaError(
+                f"Several recorders have a file called {mark.file or mark.recording}. Say which was annotated, "
+                "with --hydrophone or with `recording` and `hydrophone` columns."
+            )
+        lane = _chosen(lanes, mark)
+        return lane and (lane, *lane.time_in(file, offset_s))
+
+    def _by_clock(self, mark: Mark, from_s: float) -> tuple[Lane, float, None] | None:
+        for name, recording_s in self._epochs_s.items():
+            time_s = from_s - recording_s + mark.sound.start_s
+            lane = _chosen(self._by_recording.get(name, []), mark)
+            if lane and (
+                np.isinf(lane.end_s[-1]) or lane.start_s[0] - mark.sound.duration_s <= time_s <= lane.end_s[-1]
+            ):
+                return lane, time_s, None
+        return None
+
+
+def _chosen(lanes: list[Lane], mark: Mark) -> Lane | None:
+    """The lane of the mark's hydrophone, or of its channel, or the first if it has neither."""
+    channel = mark.channel or (int(mark.hydrophone) if mark.hydrophone.isdecimal() else None)
+    named = [lane for lane in lanes if lane.hydrophone == mark.hydrophone]
+    fitting = [lane for lane in lanes if lane.channel == channel or not (channel or mark.hydrophone)]
+    return next(iter(named or fitting), None)
+
+
+def _misfit(mark: Mark, lanes: list[Lane]) -> str:
+    if mark.file and mark.file_offset_s is not None:
+        where = f"in {mark.file}"
+    elif mark.origin:
+        where = f"{mark.sound.start_s:.0f} s after {mark.origin.isoformat()} (check --timezone)"
+    else:
+        where = f"in a recording called {mark.recording!r} (name each annotation file after its audio)"
+    on = (
+        f" on hydrophone {mark.hydrophone}"
+        if mark.hydrophone
+        else f" on channel {mark.channel}"
+        if mark.channel
+        else ""
+    )
+    files = list(dict.fromkeys(name for lane in lanes for name in lane.pieces["file"].dropna()[:3]))
+    names = ", ".join((files or [lane.recording for lane in lanes])[:3])
+    return f"None of the annotations lies in the audio, which begins with {names}. The first is{on} {where}."

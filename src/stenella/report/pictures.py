@@ -1,0 +1,115 @@
+"""The report's spectrograms: one busy stretch on several hydrophones, and whistles across the range of confidence."""
+
+import numpy as np
+import pandas as pd
+
+from stenella.errors import StenellaError
+from stenella.report import shapes
+from stenella.report.shapes import WHISTLE_COLUMNS, Json
+from stenella.report.tally import WhistleTally
+from stenella.results.loading import Results
+from stenella.results.lookup import read_numbered
+from stenella.results.spectrogram import data_url, decibels
+
+_EXAMPLES = 12
+_LANES = 4
+_SCENE_FRAMES, _EXAMPLE_FRAMES = 750, 100  # the scene's length and an example's least: 6 s and 0.8 s for dolphins
+_SCENE_COLUMNS, _EXAMPLE_COLUMNS = 1200, 260
+_SCENE_REACH, _EXAMPLE_REACH = 2000, 200  # whistles are numbered in order of time, so neighbours have near numbers
+_MOST_OUTLINES = 300  # in one picture
+
+
+def pictures(results: Results, tally: WhistleTally) -> tuple[Json | None, list[Json], list[str]]:
+    """Return the scene, the gallery, and what kept any sound from being shown."""
+    if not tally.edges_s:
+        return None, [], []
+    sample = tally.whistles.rows if tally.whistles.total else tally.machines.rows
+    usual_top_hz = shapes.usual_top_hz(sample)
+    lanes = _scene(results, tally, sample)
+    gallery = [_around(whistle, results.scale.frame_s) for whistle in _examples(tally)]
+    near = [
+        n for each in lanes[:1] + gallery for n in range(each["near"] - each["reach"], each["near"] + each["reach"])
+    ]
+    nearby = read_numbered(results.folder / "whistles.csv", "whistle", near, usecols=WHISTLE_COLUMNS)
+    recording, hydrophone, start_s, end_s = (
+        nearby[name].to_numpy() for name in ("recording", "hydrophone", "start_s", "end_s")
+    )
+    inside = []
+    for each in lanes + gallery:
+        rows = np.flatnonzero((start_s < each["end_s"]) & (end_s > each["start_s"]))
+        rows = rows[(recording[rows] == each["recording"]) & (hydrophone[rows] == each["hydrophone"])]
+        inside.append(rows[:_MOST_OUTLINES])
+    shown = np.unique(np.concatenate(inside))
+    whistles = dict(zip(shown, shapes.records(nearby.iloc[shown]), strict=True))
+    contours = results.contours_of(whistle["whistle"] for whistle in whistles.values())
+    problems: list[str] = []
+    for each, rows in zip(lanes + gallery, inside, strict=True):
+        step_s = 2 * (each["end_s"] - each["start_s"]) / each["columns"]
+        each["whistles"] = shapes.outlines([whistles[row] for row in rows], contours, step_s)
+        each["clock"] = tally.clocks.get(each["recording"])
+        top_hz = np.maximum(usual_top_hz, 1.1 * (each.get("high_hz") or 0))
+        each["band_hz"] = (0.0, float(np.fmin(top_hz, shapes.highest_hz(results, each["recording"]))))
+        if len(results.timeline):
+            try:
+                each["image"] = _image(results, each)
+            except StenellaError as error:
+                problems = [f"Some spectrograms could not be drawn. {error}"]
+    return {"recording": lanes[0]["recording"], "clock": lanes[0]["clock"], "pictures": lanes}, gallery, problems
+
+
+def _image(results: Results, picture: Json) -> str:
+    sound = shapes.spectrogram(results, picture["recording"], picture["hydrophone"], picture["band_hz"])
+    return data_url(decibels(sound.power(picture["start_s"], picture["end_s"], picture["columns"])))
+
+
+def _scene(results: Results, tally: WhistleTally, sample: pd.DataFrame) -> list[Json]:
+    """The stretch with most seconds of whistle, or with no whistles the first that was analysed."""
+    length_s = _SCENE_FRAMES * results.scale.frame_s
+    if len(sample):
+        recordings = pd.factorize(sample["recording"])[0]
+        starts_s = sample["start_s"].to_numpy()
+        places_s = starts_s + recordings * (np.ptp(starts_s) + length_s)
+        order = np.argsort(places_s)
+        heard_s = np.append(0, np.cumsum((sample["end_s"].to_numpy() - starts_s)[order]))
+        reach = np.searchsorted(places_s[order], places_s[order] + 0.85 * length_s)
+        first = sample.iloc[order[np.argmax(heard_s[reach] - heard_s[:-1])]]
+    else:
+        first = results.effort.iloc[0] if len(results.effort) else None
+    if first is None:
+        return []
+    recording, start_s = first["recording"], first["start_s"] - 0.04 * length_s
+    effort = results.effort
+    around = effort[(effort["recording"] == recording) & (effort["end_s"] > first["start_s"])]
+    around = around[around["start_s"] <= first["start_s"] + results.scale.frame_s]
+    if len(around):
+        start_s = max(min(start_s, around["end_s"].max() - length_s), around["start_s"].min())
+        length_s = min(length_s, around["end_s"].max() - start_s)
+    names = results.run["recordings"][recording]["hydrophones"]
+    chosen = sorted(names, key=lambda name: (name != first["hydrophone"], -tally.by_hydrophone[name]))[:_LANES]
+    columns = min(_SCENE_COLUMNS if len(chosen) == 1 else _SCENE_COLUMNS * 2 // 3, 4 * length_s / results.scale.frame_s)
+    common = {"recording": recording, "start_s": start_s, "end_s": start_s + length_s, "columns": int(columns) + 1}
+    common |= {"near": int(first.get("whistle", 0)), "reach": _SCENE_REACH}
+    return [common | {"hydrophone": name} for name in names if name in chosen]
+
+
+def _examples(tally: WhistleTally) -> list[Json]:
+    """Whistles at even steps of confidence, surest first, then machines."""
+    machines = shapes.records(tally.machines.rows, WHISTLE_COLUMNS) if tally.machines.total else []
+    if not tally.whistles.total:
+        return machines
+    sample = tally.whistles.rows
+    confidence = np.nan_to_num(sample["confidence"].to_numpy(float), nan=1)
+    luck = np.random.default_rng(0).uniform(0, 0.01, len(sample))
+    rows: list[int] = []
+    for wanted in np.linspace(confidence.max(), confidence.min(), min(_EXAMPLES - len(machines), len(sample))):
+        distance = np.abs(confidence - wanted) + luck
+        distance[rows] = np.inf
+        rows.append(int(distance.argmin()))
+    return shapes.records(sample.iloc[sorted(rows, key=lambda row: -confidence[row])], WHISTLE_COLUMNS) + machines
+
+
+def _around(whistle: Json, frame_s: float) -> Json:
+    middle_s = (whistle["start_s"] + whistle["end_s"]) / 2
+    half_s = np.clip(1.4 * (whistle["end_s"] - whistle["start_s"]) / frame_s, _EXAMPLE_FRAMES, 1000) * frame_s / 2
+    window = {"start_s": middle_s - half_s, "end_s": middle_s + half_s, "at_s": whistle["start_s"]}
+    return whistle | window | {"columns": _EXAMPLE_COLUMNS, "near": whistle["whistle"], "reach": _EXAMPLE_REACH}

@@ -1,0 +1,89 @@
+"""Rows of the tables, in the shapes that the drawing code takes."""
+
+from datetime import UTC
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stenella.records import Contour
+from stenella.results.loading import Results
+from stenella.results.paths import track_rows
+from stenella.results.spectrogram import Spectrogram
+
+Json = dict[str, Any]
+
+WHISTLE_COLUMNS = (
+    *("recording", "whistle", "hydrophone", "call", "kind", "harmonic_of", "start_s", "end_s"),
+    *("low_hz", "high_hz", "snr_db", "confidence"),
+)
+POSITION_COLUMNS = ("x_m", "y_m", "sigma_x_m", "sigma_y_m", "corr_xy", "weight", "track")
+_MOST_PLACES = 300  # on a moving hydrophone's path
+
+
+def records(table: pd.DataFrame, columns: tuple[str, ...] | None = None) -> list[Json]:
+    names = columns or tuple(table.columns)
+    cells = ([None if each is pd.NA or each != each else each for each in table[name].tolist()] for name in names)
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def clock(results: Results, recording: str) -> Json | None:
+    """The time of second 0. A recorder's own time is written as if it were UTC, so that no browser moves it."""
+    origin = results.origin(recording)
+    return origin and {"epoch_s": origin.replace(tzinfo=origin.tzinfo or UTC).timestamp(), "utc": bool(origin.tzinfo)}
+
+
+def outlines(whistles: list[Json], contours: dict[int, Contour], step_s: float) -> list[Json]:
+    """Add to each whistle its points, about `step_s` apart at the closest."""
+    shapes = []
+    for whistle in whistles:
+        shape = whistle | {"harmonic": whistle["harmonic_of"] is not None}
+        if contour := contours.get(whistle["whistle"]):
+            count = int(min(len(contour.time_s), contour.duration_s / step_s + 2))
+            kept = np.linspace(0, len(contour.time_s) - 1, count).round().astype(int)
+            shape |= {"time_s": contour.time_s[kept].round(4), "freq_hz": contour.freq_hz[kept].round(1)}
+        shapes.append(shape)
+    return shapes
+
+
+def highest_hz(results: Results, recording: str) -> float:
+    """The top of the band that was analysed."""
+    rates_hz = results.timeline["rate_hz"].to_numpy(float)[results.timeline["recording"].to_numpy() == recording]
+    return min(results.scale.high_hz, rates_hz.max() / 2 if len(rates_hz) else np.inf)
+
+
+def usual_top_hz(whistles: pd.DataFrame) -> float:
+    """A frequency that leaves room above nearly all of them; NaN if that is not known."""
+    return 1.25 * float(np.quantile(whistles["high_hz"].to_numpy(float), 0.98)) if len(whistles) else np.nan
+
+
+def spectrogram(
+    results: Results, recording: str, hydrophone: str, band_hz: tuple[float, float], rows_per_bin: int = 1
+) -> Spectrogram:
+    def read(start_s: float, end_s: float) -> tuple[np.ndarray, float]:
+        return results.audio.read(recording, hydrophone, start_s, end_s)
+
+    return Spectrogram(read, results.scale.frame_s, band_hz, rows_per_bin)
+
+
+def hydrophone_paths(hydrophones: pd.DataFrame) -> list[Json]:
+    """Each hydrophone's place, or its thinned path if it moves."""
+    paths = []
+    for name, rows in hydrophones.groupby("hydrophone", sort=False).indices.items() if len(hydrophones) else ():
+        places = hydrophones.iloc[rows][["x_m", "y_m"]].drop_duplicates().to_numpy(float)
+        x_m, y_m = places[np.linspace(0, len(places) - 1, min(len(places), _MOST_PLACES)).astype(int)].T
+        paths.append({"name": name, "x_m": x_m.round(3), "y_m": y_m.round(3)})
+    return paths
+
+
+def track_paths(tracks: pd.DataFrame, most: int) -> list[Json]:
+    """The longest tracks. A track and its mirror image are separate paths."""
+    if tracks.empty:
+        return []
+    ordered = tracks.sort_values("time_s", kind="stable")
+    number, x_m, y_m, weight = (ordered[name].to_numpy(float) for name in ("track", "x_m", "y_m", "weight"))
+    paths = sorted(track_rows(ordered), key=len, reverse=True)[:most]
+    return [
+        {"track": number[rows[0]], "x_m": x_m[rows].round(2), "y_m": y_m[rows].round(2), "weight": weight[rows].mean()}
+        for rows in paths
+    ]

@@ -1,0 +1,197 @@
+// The drawing kit of the report and the viewer: elements, numbers, axes and marks.
+// Text only ever enters a page as text nodes and attribute values, never as markup.
+"use strict";
+
+const SERIES = 8; // colours --series-0 to --series-7 in style.css
+const colour = (index) => `var(--series-${index % SERIES})`;
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(element.style, value);
+    else if (value != null && value !== false) element.setAttribute(name, value);
+  }
+  element.append(...children.flat(2).filter((child) => child != null && child !== false));
+  return element;
+}
+const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+// Numbers and times
+
+const number = (value, digits = 0) =>
+  value == null
+    ? "–"
+    : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }).replace("-", "−");
+const brief = (value, digits = 3) =>
+  value == null ? "–" : (value + 0).toLocaleString("en", { maximumSignificantDigits: digits }).replace("-", "−");
+const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+
+function duration(seconds) {
+  if (seconds < 120) return `${brief(seconds)} s`;
+  return seconds < 7200 ? `${brief(seconds / 60)} min` : `${brief(seconds / 3600)} h`;
+}
+
+// A clock is {epoch_s, utc}: the time of second 0, with a recorder's own time written as if it were UTC.
+const iso = (clock, time_s) => new Date(Math.round((clock.epoch_s + time_s) * 1000)).toISOString();
+
+function elapsed(time_s, digits = 0) {
+  const whole = Number(Math.abs(time_s).toFixed(digits));
+  const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
+  const seconds = (whole % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0");
+  return `${time_s < 0 ? "−" : ""}${hours ? `${hours}:${String(minutes).padStart(2, "0")}` : minutes}:${seconds}`;
+}
+
+const moment = (clock, time_s) =>
+  clock ? iso(clock, time_s).slice(0, 21).replace("T", " ") + (clock.utc ? " UTC" : "") : `${number(time_s, 1)} s`;
+
+// Axes. One is {domain, label, ticks(count) -> [[value, text]]}.
+
+function extent(values, margin = 0) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const value of values) if (value != null) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  if (low > high) return [0, 1];
+  const room = high > low ? margin * (high - low) : 1;
+  return [low - room, high + room];
+}
+
+function roundStep(rough) {
+  const power = 10 ** Math.floor(Math.log10(rough));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
+}
+
+function multiples([low, high], step) {
+  const first = Math.ceil(low / step - 1e-9);
+  return Array.from({ length: Math.max(Math.floor(high / step + 1e-9) - first + 1, 0) }, (_, i) => (first + i) * step + 0);
+}
+
+const decimals = (step) => clamp(Math.ceil(-Math.log10(step) - 1e-9), 0, 9);
+
+function axis(domain, label, { unit = 1, least = 0, suffix = "" } = {}) {
+  const ticks = (count) => {
+    const step = Math.max(roundStep((domain[1] - domain[0]) / count), least);
+    return multiples(domain, step).map((value) => [value, number(value / unit, decimals(step / unit)) + suffix]);
+  };
+  return { domain, label, ticks };
+}
+
+const frequencyAxis = (domain) => (domain[1] > 3000 ? axis(domain, "kHz", { unit: 1000 }) : axis(domain, "Hz"));
+
+const CLOCK_STEPS_S = [2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
+
+function timeAxis(domain, clock) {
+  if (!clock && domain[1] < 180) return axis(domain, "Time (s)");
+  const offset = clock ? clock.epoch_s : 0;
+  const ticks = (count) => {
+    const rough = (domain[1] - domain[0]) / (0.8 * count);
+    const step = rough <= 1 ? roundStep(rough) : CLOCK_STEPS_S.find((s) => s >= rough) ?? 86400 * roundStep(Math.max(rough / 86400, 1));
+    const text = (time_s) => {
+      if (!clock) return elapsed(time_s, decimals(step));
+      const stamp = iso(clock, time_s);
+      if (step >= 86400 || (step >= 3600 && stamp.includes("T00:00"))) return stamp.slice(0, 10);
+      return stamp.slice(11, step >= 60 ? 16 : step >= 1 ? 19 : 20 + decimals(step));
+    };
+    return multiples(domain.map((time_s) => time_s + offset), step).map((value) => [value - offset, text(value - offset)]);
+  };
+  const label = clock && `${clock.utc ? "UTC" : "Recorder's time"}, from ${iso(clock, domain[0]).slice(0, 10)}`;
+  return { domain, ticks, label: label || "Time since the start" };
+}
+
+function scale([low, high], [from, to]) {
+  const factor = (to - from) / (high - low);
+  const place = (value) => Math.round(10 * (from + (value - low) * factor)) / 10;
+  place.invert = (pixel) => low + (pixel - from) / factor;
+  return place;
+}
+
+// Plots
+
+const MARGIN = { left: 54, right: 12, top: 8, bottom: 40 };
+
+// Return {root, add, x, y, width, height}: marks given to `add` are in pixels of the data area, and clipped to it.
+function plot(outerWidth, outerHeight, across, up, { margin = {}, grid = "y", name } = {}) {
+  const m = { ...MARGIN, ...margin };
+  const [width, height] = [Math.max(outerWidth - m.left - m.right, 10), Math.max(outerHeight - m.top - m.bottom, 10)];
+  const [x, y] = [scale(across.domain, [0, width]), scale(up.domain, [height, 0])];
+  const area = svg("svg", { width, height, class: "area" });
+  const rules = svg("g", { class: "axes" });
+  for (const [value, text] of across.ticks(Math.max(width / 75, 3))) {
+    if (grid.includes("x")) rules.append(svg("line", { class: "grid", x1: x(value), x2: x(value), y2: height }));
+    if (m.bottom < 16) continue;
+    rules.append(svg("line", { x1: x(value), x2: x(value), y1: height, y2: height + 4 }));
+    if (x(value) + 3.2 * text.length > width + m.right || x(value) - 3.2 * text.length < -m.left) continue;
+    rules.append(svg("text", { x: x(value), y: height + 17, "text-anchor": "middle" }, text));
+  }
+  for (const [value, text] of up.ticks(Math.max(height / (grid === "xy" ? 75 : 34), 3))) {
+    if (grid.includes("y")) rules.append(svg("line", { class: "grid", x2: width, y1: y(value), y2: y(value) }));
+    const baseline = clamp(y(value) + 4, 9 - m.top, height + m.bottom - 2);
+    if (m.left > 16) rules.append(svg("text", { x: -7, y: baseline, "text-anchor": "end" }, text));
+  }
+  if (across.label && m.bottom >= 36)
+    rules.append(svg("text", { class: "label", x: width / 2, y: height + 35, "text-anchor": "middle" }, across.label));
+  if (up.label && m.left >= 36) {
+    const transform = `translate(${12 - m.left},${height / 2}) rotate(-90)`;
+    rules.append(svg("text", { class: "label", transform, "text-anchor": "middle" }, up.label));
+  }
+  const root = svg(
+    "svg",
+    { class: "plot", viewBox: `0 0 ${outerWidth} ${outerHeight}`, role: "img", "aria-label": name ?? up.label },
+    svg("g", { transform: `translate(${m.left},${m.top})` }, rules, area),
+  );
+  return { root, x, y, width, height, add: (...marks) => fill(area, {}, marks) };
+}
+
+// Return an element that calls draw(width) for its content whenever its width changes.
+function fitted(draw, attributes = {}) {
+  const host = html("div", attributes);
+  let drawn = 0;
+  new ResizeObserver(() => {
+    const width = host.clientWidth;
+    if (width && width !== drawn) requestAnimationFrame(() => host.replaceChildren(...[draw(width)].flat()));
+    drawn = width;
+  }).observe(host);
+  return host;
+}
+
+// Marks. A null in the data breaks a line.
+
+function path(p, xs, ys) {
+  let [text, pen] = ["", "M"];
+  xs.forEach((x, i) => {
+    if (x == null || ys[i] == null) pen = "M";
+    else [text, pen] = [`${text}${pen}${p.x(x)} ${p.y(ys[i])}`, "L"];
+  });
+  return text;
+}
+
+const line = (p, xs, ys, attributes = {}) => svg("path", { class: "line", d: path(p, xs, ys), ...attributes });
+
+function dots(p, xs, ys, attributes = {}) {
+  const d = xs.map((x, i) => (x == null || ys[i] == null ? "" : `M${p.x(x)} ${p.y(ys[i])}h0`)).join("");
+  return svg("path", { class: "dots", d, ...attributes });
+}
+
+// Bar i spans first + i * step to the next; `tip(i)` is shown on hovering.
+function bars(p, first, step, heights, { tip, ...attributes } = {}) {
+  const full = p.x(first + step) - p.x(first);
+  const width = full > 4 ? full - Math.min(full / 6, 2) : Math.max(full, 1);
+  const bar = (value, i) =>
+    svg("rect", { x: p.x(first + i * step), width, y: Math.min(p.y(value), p.height - 1), height: p.height }, tip && svg("title", {}, tip(i)));
+  return svg("g", { class: "bars", ...attributes }, heights.map((value, i) => (value > 0 ? bar(value, i) : null)));
+}
+
+const tag = (x, y, text, attributes = {}) => svg("text", { class: "tag", x, y, ...attributes }, text);
+
+const legend = (entries) =>
+  html("div", { class: "legend" }, entries.map(([text, background]) => html("span", {}, html("i", { style: { background } }), text)));
+
+// Columns are [heading, cell(row), class]; a column in which every cell is empty is left out.
+function table(rows, columns) {
+  const shown = columns.filter(([, cell]) => rows.some((row) => ![null, undefined, "", "–"].includes(cell(row))));
+  const across = (name, text) => html("tr", {}, shown.map((column) => html(name, { class: column[2] }, text(column))));
+  const body = rows.map((row) => across("td", ([, cell]) => cell(row)));
+  return html("div", { class: "scrolls" }, html("table", {}, html("thead", {}, across("th", ([text]) => text)), html("tbody", {}, body)));
+}

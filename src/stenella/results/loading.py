@@ -1,0 +1,170 @@
+"""A results folder as DataFrames that plot themselves."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from stenella.errors import StenellaError
+from stenella.records import Contour
+from stenella.results import csvtext
+from stenella.results.folder import read_run
+from stenella.results.lookup import read_numbered
+from stenella.results.schema import COLUMNS, REPORT
+from stenella.settings.tracing import Scale, Tracing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from stenella.results.audio import RunAudio
+
+
+class _Table:
+    """An attribute that reads the table of its name on first use."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, results: "Results", owner: type) -> pd.DataFrame:
+        if results is None:
+            return self
+        return results.__dict__.setdefault(self._name, results.read(self._name))
+
+
+class Results:
+    """The tables of a results folder, each read when first used. `run` holds run.json."""
+
+    files = _Table()
+    timeline = _Table()
+    effort = _Table()
+    whistles = _Table()
+    contours = _Table()
+    delays = _Table()
+    positions = _Table()
+    tracks = _Table()
+    groups = _Table()
+    hydrophones = _Table()
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).absolute()
+        self.run: dict[str, Any] = read_run(Path(folder))
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.folder)!r})"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    @cached_property
+    def scale(self) -> Scale:
+        """The band and frame length of the analysis."""
+        return Tracing(**{name: self.run["settings"].get(name) for name in ("preset", "band")}).scale
+
+    @cached_property
+    def audio(self) -> "RunAudio":
+        """The analysed sound: `audio.read(recording, hydrophone, start_s, end_s)` gives samples and their rate."""
+        from stenella.results.audio import RunAudio
+
+        return RunAudio(self.folder)
+
+    @property
+    def verdicts(self) -> pd.DataFrame:
+        """The verdicts given in the viewer, each with the `whistle` that it now belongs to, if any."""
+        from stenella.results.verdicts import verdict_table
+
+        return verdict_table(self)
+
+    def origin(self, recording: str) -> datetime | None:
+        """The clock time of the recording's `time_s` 0. It has a zone only where that is known."""
+        start = self.run["recordings"].get(recording, {}).get("start_time")
+        return datetime.fromisoformat(start) if start else None
+
+    def read(self, name: str, columns: Iterable[str] | None = None) -> pd.DataFrame:
+        """Read a table afresh, or those of `columns` that it has. A table that the folder lacks is empty."""
+        path = self.folder / f"{name}.csv"
+        if not path.exists():
+            return pd.DataFrame(columns=list(COLUMNS.get(name, ())))
+        return csvtext.read_csv(path, usecols=columns and set(columns).__contains__)
+
+    def chunks(self, name: str, columns: Iterable[str] | None = None) -> Iterator[pd.DataFrame]:
+        """Read a table a part at a time, as a season's contours do not fit in memory."""
+        if (path := self.folder / f"{name}.csv").exists():
+            yield from csvtext.read_chunks(path, 50_000, usecols=columns and set(columns).__contains__)
+
+    def contours_of(self, whistles: Iterable[int]) -> dict[int, Contour]:
+        """Return the points of these whistles, without reading the others. An imported box has none."""
+        columns = ["whistle", "time_s", "freq_hz", "snr_db"]
+        points = read_numbered(self.folder / "contours.csv", "whistle", whistles, usecols=columns)
+        numbers, starts = np.unique(points["whistle"].to_numpy(), return_index=True)
+        parts = np.split(points[columns[1:]].to_numpy(float).T, starts[1:], axis=1)
+        return {
+            number: Contour(time_s, freq_hz, None if np.isnan(snr_db).all() else snr_db)
+            for number, (time_s, freq_hz, snr_db) in zip(numbers.tolist(), parts, strict=False)
+        }
+
+    def choose(self, recording: str | None = None, hydrophone: str | int | None = None) -> tuple[str, str]:
+        """Check a recording's and a hydrophone's names; by default, give the first of each."""
+        recording = _one_of(list(self.run["recordings"]), recording, "recording")
+        return recording, _one_of(self.run["recordings"][recording]["hydrophones"], hydrophone, "hydrophone")
+
+    def plot(self) -> "Figure":
+        """Draw the first seconds with whistles, the whistles over time, and the delays and map if there are any."""
+        from stenella.results import plots
+
+        return plots.overview(self)
+
+    def plot_spectrogram(
+        self,
+        start_s: float | None = None,
+        end_s: float | None = None,
+        *,
+        recording: str | None = None,
+        hydrophone: str | int | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw contours over the spectrogram; by default, a few seconds from the first whistle."""
+        from stenella.results import plots
+
+        return plots.spectrogram(self, *self.choose(recording, hydrophone), start_s, end_s, ax)
+
+    def plot_activity(self, *, recording: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw whistles a minute of effort, over time."""
+        from stenella.results import plots
+
+        return plots.activity(self, self.choose(recording)[0], ax)
+
+    def plot_delays(self, *, recording: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw each pair's delays over time."""
+        from stenella.results import plots
+
+        return plots.delays(self, self.choose(recording)[0], ax)
+
+    def plot_map(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw hydrophones, positions with their 95% ellipses, and tracks."""
+        from stenella.results import plots
+
+        return plots.chart(self, ax)
+
+
+def load(folder: str | Path) -> Results:
+    """Open the folder that `run`, `live`, `locate`, `demo` or `convert` wrote."""
+    return Results(folder)
+
+
+def opened(results: Results | str | Path) -> Results:
+    return results if isinstance(results, Results) else Results(results)
+
+
+def _one_of(names: list[str], wanted: str | int | None, what: str) -> str:
+    if wanted is None and names:
+        return names[0]
+    if str(wanted) not in names:
+        listed = ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
+        raise StenellaError(f"These results have no {what} named {str(wanted)!r}. They have: {listed or 'none'}.")
+    return str(wanted)
