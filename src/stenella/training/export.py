@@ -13,6 +13,7 @@ import torch
 import stenella
 from stenella.errors import StenellaError
 from stenella.training.loop import checkpoint_path
+from stenella.weights import session
 
 MODEL_FORMAT = 1
 
@@ -54,6 +55,7 @@ def export(
     output.write_bytes(proto.SerializeToString())
     output.with_suffix(".json").write_text(text + "\n", encoding="utf-8")
     checkpoint_path(output).unlink(missing_ok=True)
+    session.cache_clear()  # this process may have opened an earlier model at the same path
     return json.loads(text)
 
 

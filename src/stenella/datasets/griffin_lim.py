@@ -1,0 +1,34 @@
+"""A waveform whose spectrogram has a given magnitude (section 3.4.2.2 of the thesis)."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, sparse
+
+
+def griffin_lim(magnitude: sparse.coo_array, guess: np.ndarray, hop: int, iterations: int = 32) -> np.ndarray:
+    """Griffin and Lim's iteration, from a first `guess` of `hop` samples for each step between frames.
+
+    `magnitude` is (frame, bin) for Hann frames centred on every multiple of `hop`, which divides their length. Each
+    round gives the guess's spectrogram that magnitude (equation 3.3), and takes the waveform nearest to the result in
+    least squares, sum(w g) / sum(w²) (equation 3.4). Only the cells that are not zero need a phase.
+    """
+    count, size = magnitude.shape[0], 2 * (magnitude.shape[1] - 1)
+    window = (0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)).astype(np.float32)
+    inside = slice(size // 2, size // 2 + (count - 1) * hop)
+    gain = 1 / _overlap_add(np.broadcast_to(window**2, (count, size)), hop)[inside]
+    wave = np.zeros((count - 1) * hop + size, np.float32)
+    wave[inside] = guess
+    cells, wanted = magnitude.coords, np.zeros(magnitude.shape, np.complex64)
+    for _ in range(iterations):
+        spectra = fft.rfft(sliding_window_view(wave, size)[::hop] * window)
+        wanted[cells] = magnitude.data * np.exp(1j * np.angle(spectra[cells]))
+        wave[inside] = _overlap_add(fft.irfft(wanted) * window, hop)[inside] * gain
+    return wave[inside]
+
+
+def _overlap_add(frames: np.ndarray, hop: int) -> np.ndarray:
+    count, overlap = len(frames), frames.shape[1] // hop
+    total = np.zeros((count + overlap - 1, hop), np.float32)
+    for part in range(overlap):
+        total[part : part + count] += frames[:, part * hop : (part + 1) * hop]
+    return total.ravel()

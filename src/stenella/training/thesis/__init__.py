@@ -1,0 +1,1 @@
+"""The networks of Cuesta's thesis (2017), and how each is trained."""
