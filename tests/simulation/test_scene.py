@@ -58,7 +58,7 @@ def test_a_closing_animal_and_hydrophone_both_raise_the_pitch():
 
     expected_hz = 10_000 * (1500 + 5) / (1500 - 3)
     assert 9000 + spectrum[9000:11_000].argmax() == pytest.approx(expected_hz, abs=1.5)
-    assert true_contours(scene, "A")["freq_hz"].to_numpy() == pytest.approx(expected_hz)
+    assert next(true_contours(scene, "A"))["freq_hz"] == pytest.approx(expected_hz)
 
 
 def test_samples_do_not_depend_on_how_they_are_asked_for():

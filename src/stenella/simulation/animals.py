@@ -65,10 +65,12 @@ def whistles_of(
     return emissions
 
 
-def pings_of(source: int, last_s: float, *, period_s: float = 4, snr_db: float = 30) -> list[Emission]:
-    """Return a pinger's sweeps from 9 to 12 kHz, all alike and evenly spaced."""
-    time_s = np.linspace(0, 0.2, 101)
+def pings_of(
+    source: int, last_s: float, *, period_s: float = 4, slower: float = 1, higher: float = 1
+) -> list[Emission]:
+    """Return a pinger's loud sweeps from 9 to 12 kHz, all alike and evenly spaced."""
+    ping = Contour(np.linspace(0, 0.2, 101), np.linspace(9000, 12_000, 101), kind="machine")
     return [
-        Emission(source, Contour(start_s + time_s, 9000 + 15_000 * time_s, kind="machine"), snr_db)
-        for start_s in np.arange(0.5, last_s - time_s[-1], period_s)
+        Emission(source, scale_contour(ping, start_s=start_s, slower=slower, higher=higher), 30)
+        for start_s in np.arange(0.5, last_s - slower * ping.duration_s, period_s)
     ]

@@ -1,7 +1,7 @@
 """A scene's truth, in the columns of the tables that it is compared with. Calls and tracks count from 1."""
 
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from itertools import combinations, count
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,9 @@ import pandas as pd
 from stenella.simulation.scene import Scene
 
 AUDIBLE_DB = 0  # in one bin: a fainter arrival is not listed
-TRACEABLE_DB = 6  # a contour fainter than this counts neither for nor against a tracer
+TRACEABLE_DB = 6  # a contour fainter than this counts neither for nor against a tracer,
+_SHORTEST_FRAMES = 18.75  # as does one shorter than this: 150 ms for dolphins
+CONTOUR_COLUMNS = ("whistle", "hydrophone", "call", "expected", "time_s", "freq_hz")
 
 
 def true_positions(scene: Scene) -> pd.DataFrame:
@@ -33,30 +35,32 @@ def true_tracks(scene: Scene) -> pd.DataFrame:
 
 
 def true_delays(scene: Scene, names: Sequence[str]) -> pd.DataFrame:
-    """Return each call's direct-path delay, in true time, on every pair that it reached."""
+    """Return each call's direct-path delay on every pair that it reached.
+
+    Times are true. As in results, `clock_s` is what the two recorders' clocks add to the delay.
+    """
     rows = []
     for call, each in enumerate(scene.emissions, 1):
-        arrivals_s = {
-            name: float(scene.arrival_s(each.source, hydrophone, np.array(each.middle_s)))
-            for hydrophone, name in enumerate(names)
-            if scene.heard_db(each, hydrophone) >= AUDIBLE_DB
-        }
+        heard = []
+        for hydrophone, name in enumerate(names):
+            if scene.heard_db(each, hydrophone) >= AUDIBLE_DB:
+                time_s = scene.arrival_s(each.source, hydrophone, np.array(each.middle_s))
+                heard.append((name, float(time_s), float(scene.hydrophones[hydrophone].clock(time_s) - time_s)))
         rows += [
-            (call, arrivals_s[reference], reference, other, arrivals_s[other] - arrivals_s[reference])
-            for reference, other in combinations(arrivals_s, 2)
+            (call, time_s, reference, other, later_s - time_s, each.contour.kind, other_error_s - error_s)
+            for (reference, time_s, error_s), (other, later_s, other_error_s) in combinations(heard, 2)
         ]
-    return pd.DataFrame(rows, columns=["call", "time_s", "reference", "hydrophone", "delay_s"])
+    return pd.DataFrame(rows, columns=["call", "time_s", "reference", "hydrophone", "delay_s", "kind", "clock_s"])
 
 
-def true_contours(scene: Scene, names: Sequence[str]) -> pd.DataFrame:
-    """Return each whistle's fundamental as it arrived directly, with Doppler, on every hydrophone that it reached."""
-    columns = ["whistle", "hydrophone", "call", "expected", "time_s", "freq_hz"]
-    tables: list[pd.DataFrame] = []
+def true_contours(scene: Scene, names: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
+    """Yield the rows of each whistle's fundamental as it arrived directly, on every hydrophone that it reached."""
+    whistles = count(1)
     for call, each in enumerate(scene.emissions, 1):
         for hydrophone, name in enumerate(names):
             if each.contour.kind == "whistle" and (heard_db := scene.heard_db(each, hydrophone)) >= AUDIBLE_DB:
                 time_s = scene.arrival_s(each.source, hydrophone, each.contour.time_s)
                 freq_hz = each.contour.freq_hz / np.gradient(time_s, each.contour.time_s)
-                values = (len(tables) + 1, name, call, int(heard_db >= TRACEABLE_DB), time_s, freq_hz)
-                tables.append(pd.DataFrame(dict(zip(columns, values, strict=True))))
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+                expected = heard_db >= TRACEABLE_DB and each.contour.duration_s >= _SHORTEST_FRAMES * scene.frame_s
+                columns = np.broadcast_arrays(next(whistles), name, call, int(expected), time_s, freq_hz)
+                yield dict(zip(CONTOUR_COLUMNS, columns, strict=True))
