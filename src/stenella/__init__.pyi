@@ -2,7 +2,7 @@ from .datasets import dataset as dataset
 from .errors import StenellaError as StenellaError
 from .evaluation.estimators import evaluate as evaluate
 from .evaluation.scoring import score as score
-from .exchange import convert as convert
+from .survey.converting import convert as convert
 from .results.loading import Results as Results
 from .results.loading import load as load
 from .survey.clips import delay as delay

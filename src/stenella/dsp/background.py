@@ -1,11 +1,14 @@
 """Normalise a spectrogram twice: by each bin's level over seconds, then by each frame's level over nearby bins.
 
 The first takes out the recorder's response and steady tones, the second clicks and changes of level. Levels are
-medians of mean logarithms over small tiles, which resist calls nearly as well as true medians at a fraction of the
+quantiles of mean logarithms over small tiles, which resist calls nearly as well as true medians at a fraction of the
 cost. Sizes are in frames and bins, so they follow the time scale; the seconds and hertz given are the dolphin's.
 """
 
+from statistics import NormalDist
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stenella.compiled import kernel
 
@@ -15,7 +18,10 @@ _TILES_A_LEVEL = 33  # from the 4 s around it, so a flat whistle of up to 2 s st
 _FEWEST_TILES = 12  # in under 1.5 s a steady tone can't be told from a call, and is left in
 _GROUP_BINS = 16  # a frame's level is the median of three such groups: 6 kHz
 _CALM_FRAMES = 8  # on each side, for the level between clicks
-_FLOOR_NEPERS = 9.2  # 40 dB under the band's usual level, a band is empty, as above an MP3's cut-off
+_QUANTILE = 0.3  # of the tiles, which finds the background under a chorus or long reverberation
+_TILE_SIGMA = 0.235  # nepers, of a tile's mean logarithm in Gaussian noise
+_CLIFF_BINS = 6  # where the level falls by 17 dB across this many bins, as at an MP3's cut-off, the bins flicker:
+_CLIFF_NEPERS = 4.0  # they are given the level of the cliff's top
 _LOG_OF_EXPONENTIAL = -0.5772  # the mean logarithm of unit exponential noise
 _MEDIAN_BIAS = 0.01  # of the median of three groups, in nepers; measured on white noise
 
@@ -28,7 +34,7 @@ def divide_by_background(power: np.ndarray, first_bin: int) -> np.ndarray:
     tiny = max(1e-10 * float(power[:: len(power) // 512 + 1, first_bin:].mean()), 1e-30)
     tiles = np.zeros((max(round(len(power) / _TILE_FRAMES), 1), power.shape[1]), np.float32)
     _mean_logs(power, np.float32(tiny), tiles)
-    levels = _levels_over_time(tiles, first_bin) - np.float32(_LOG_OF_EXPONENTIAL)
+    levels = _levels_over_time(_without_silence(tiles, first_bin, tiny)) - np.float32(_LOG_OF_EXPONENTIAL)
     groups = np.empty((len(power), max(round((power.shape[1] - first_bin) / _GROUP_BINS), 1)), np.float32)
     _divide_bins(power, np.exp(-levels), first_bin, groups)
     _frame_levels(groups)
@@ -36,18 +42,34 @@ def divide_by_background(power: np.ndarray, first_bin: int) -> np.ndarray:
     return np.exp(levels.mean(axis=0))
 
 
-def _levels_over_time(tiles: np.ndarray, first_bin: int) -> np.ndarray:
+def _without_silence(tiles: np.ndarray, first_bin: int, tiny: float) -> np.ndarray:
+    """Replace tiles of digital silence, as in a dropout, by tiles of sound from around them."""
+    heard = np.flatnonzero(tiles[:, first_bin:].mean(axis=1) > np.log(tiny) + 0.1)
+    if len(heard) in (0, len(tiles)):
+        return tiles
+    source = np.arange(len(tiles))
+    source = heard[(np.searchsorted(heard, source) - 1 - source % _TILES_A_LEVEL) % len(heard)]
+    source[heard] = heard
+    return tiles[source]
+
+
+def _levels_over_time(tiles: np.ndarray) -> np.ndarray:
     """Each bin's mean log power at every step: (step, bin)."""
     count = min(_TILES_A_LEVEL, len(tiles))
     starts = np.clip(np.arange(0, len(tiles) + _TILES_A_STEP, _TILES_A_STEP) - count // 2, 0, len(tiles) - count)
-    windows = np.lib.stride_tricks.sliding_window_view(tiles, count, axis=0)[starts]
+    windows = sliding_window_view(tiles, count, axis=0)[starts]
     windows.sort()
-    levels = (windows[..., count // 2] + windows[..., (count - 1) // 2]) / 2
+    rank = int(_QUANTILE * count)
+    levels = windows[..., rank] - np.float32(_TILE_SIGMA * NormalDist().inv_cdf((rank + 0.625) / (count + 0.25)))
     if count < _FEWEST_TILES:
-        around = np.lib.stride_tricks.sliding_window_view(np.pad(levels, ((0, 0), (12, 12)), "edge"), 25, axis=1)
-        levels = np.median(around, axis=2)
-    in_band = np.sort(levels[:, first_bin:])
-    return np.maximum(levels, in_band[:, [in_band.shape[1] * 3 // 4]] - np.float32(_FLOOR_NEPERS))
+        levels = np.median(sliding_window_view(np.pad(levels, ((0, 0), (12, 12)), "edge"), 25, axis=1), axis=2)
+    usual, reach = levels.mean(axis=0), _CLIFF_BINS
+    if len(usual) > 4 * reach:
+        runs = sliding_window_view(usual, reach)
+        drops = runs.min(axis=1)[reach : -2 * reach] - runs.max(axis=1)[3 * reach :]
+        for top in np.flatnonzero(drops > _CLIFF_NEPERS)[::-1] + 2 * reach - 1:
+            levels[:, top : top + 2 * reach] = np.maximum(levels[:, top : top + 2 * reach], levels[:, [top]])
+    return levels
 
 
 @kernel

@@ -1,0 +1,66 @@
+"""The default tracer: ridge evidence, GM-PHD, joining, smoothing and judging."""
+
+from pathlib import Path
+
+import numpy as np
+
+from stenella import weights
+from stenella.records import Channel, Contour
+from stenella.settings.tracing import Scale
+from stenella.whistles import joining, judging, paths, pieces, ridges
+from stenella.whistles.pieces import Pieces
+from stenella.whistles.ridges import FRAMES_A_ROW
+
+SHIPPED = weights.SHIPPED / "tracer"
+RIDGES, JOINS, JUDGE = "ridges.onnx", "joins.onnx", "judge.onnx"
+_LEAST_CONFIDENCE = 0.5
+_SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT = 18, 0.9  # a scrap of under 150 ms is worth listing only when it is sure
+
+
+def trace_channel(channel: Channel, scale: Scale, folder: Path) -> list[Contour]:
+    found = pieces.follow(ridges.find_peaks(channel, folder / RIDGES))
+    found, relations, features = candidates(joining.join(found, channel.snr, folder / JOINS), channel, scale)
+    if not len(found):
+        return []
+    return decide(found, relations, judging.judge(features, folder / JUDGE), channel)
+
+
+def candidates(chains: Pieces, channel: Channel, scale: Scale) -> tuple[Pieces, paths.Relations, np.ndarray]:
+    """Smooth paths in order of their start, their relations, and what the judge sees of them."""
+    found = paths.fill(chains)
+    rank = np.argsort(np.argsort(found.peaks.row[found.first], kind="stable"))
+    found = pieces.group(found.peaks, rank[found.owner])
+    relations = paths.relate(found, found.sum(1 / (1 + np.exp(-found.peaks.logit))))
+    dolphins = scale.frame_s < 0.01 and scale.high_hz >= 20_000 and scale.low_hz >= 1000
+    return found, relations, judging.describe(found, relations, channel, dolphins)
+
+
+def decide(found: Pieces, relations: paths.Relations, chances: np.ndarray, channel: Channel) -> list[Contour]:
+    """The contours worth reporting."""
+    _, whistle, machine = chances.T
+    is_whistle = whistle >= np.where(found.sizes <= _SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT, _LEAST_CONFIDENCE)
+    kept = np.flatnonzero(is_whistle | (machine >= _LEAST_CONFIDENCE))
+    place = dict(zip(kept.tolist(), range(len(kept)), strict=True))
+    contours = []
+    for path, (time_s, freq_hz, snr_db) in zip(kept, points_of(found, channel, kept), strict=True):
+        fundamental, lower = None, path
+        for _ in range(4):  # down the ladder of harmonics, to the lowest that is reported
+            lower = relations.harmonic_of[lower]
+            if lower != path and lower in place and is_whistle[lower] == is_whistle[path]:
+                fundamental = place[lower]
+        confidence = float(max(whistle[path], machine[path]))
+        kind = "whistle" if is_whistle[path] else "machine"
+        contours.append(Contour(time_s, freq_hz, snr_db, confidence, kind, fundamental))
+    return contours
+
+
+def points_of(found: Pieces, channel: Channel, which: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Time, frequency and SNR in every frame of the chosen paths."""
+    peaks = found.peaks
+    frame = (FRAMES_A_ROW * peaks.row[:, None] + np.arange(FRAMES_A_ROW)).ravel().clip(max=len(channel.snr) - 1)
+    between = (peaks.bin + np.roll(peaks.bin, -1)) / 2 + (peaks.slope - np.roll(peaks.slope, -1)) / 8
+    place = np.column_stack([peaks.bin, between]).ravel()
+    snr = channel.snr[frame, (place + 0.5).astype(int).clip(0, channel.snr.shape[1] - 1)]
+    columns = channel.start_s + frame * channel.hop_s, place * channel.bin_hz, 10 * np.log10(snr + 0.1, dtype=float)
+    spans = zip(FRAMES_A_ROW * found.first[which], FRAMES_A_ROW * found.last[which] + 1, strict=True)
+    return [(columns[0][low:high], columns[1][low:high], columns[2][low:high]) for low, high in spans]

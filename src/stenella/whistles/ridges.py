@@ -1,0 +1,101 @@
+"""Ridge evidence: a small network finds tonal ridges in the spectrogram, and their peaks are the measurements.
+
+The network sees about a second around each point, so it adds evidence along a ridge before any threshold. It was
+taught to mark first arrivals only, and to pass over clicks and bands of noise. Here time is counted in rows, which are
+every second frame, and frequency in bins.
+"""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from stenella import weights
+from stenella.compiled import kernel
+from stenella.records import Channel
+
+FRAMES_A_ROW = 2
+CELL = 4  # the network answers for cells of this many frames and bins
+BLOCK_FRAMES, BLOCK_BINS = 16, 8  # its input is a whole number of these
+# A cell's outputs: 2 rows × 4 bins of ridge logits, then 2 rows × 2 halves each of asinh(slope) and machine logits.
+SLOPE_AT, MACHINE_AT, OUTPUTS = 8, 12, 16
+
+_CHUNK_FRAMES, _CONTEXT_FRAMES = 2048, 48
+_WEAKEST_LOGIT = -2.6
+
+
+class Peaks(NamedTuple):
+    row: np.ndarray  # rising
+    bin: np.ndarray
+    slope: np.ndarray  # bins a row
+    logit: np.ndarray  # that a ridge passes here
+    machine: np.ndarray  # logit that a machine made it
+
+
+def picture(channel: Channel) -> tuple[np.ndarray, int]:
+    """The band's SNR, and the bin of its first column."""
+    first = max(math.floor(channel.band_hz[0] / channel.bin_hz), 1)
+    return channel.snr[:, first:], first
+
+
+def compress(snr: np.ndarray) -> np.ndarray:
+    """The network's input: nearly linear in faint sound, logarithmic in loud sound, and zero on average in noise."""
+    level = snr + np.float32(3)
+    np.log(level, out=level)
+    level -= np.float32(1.36)
+    return level
+
+
+def level_at(snr: np.ndarray, frame: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """The compressed SNR in the bins nearest to `place`."""
+    return compress(snr[frame.clip(0, len(snr) - 1), (place + 0.5).astype(int).clip(0, snr.shape[1] - 1)])
+
+
+def find_peaks(channel: Channel, model: Path) -> Peaks:
+    """Peaks across frequency of the ridge evidence."""
+    snr, first_bin = picture(channel)
+    network, rows = weights.session(model), (len(snr) + 1) // FRAMES_A_ROW
+    chunks = max(round(len(snr) / _CHUNK_FRAMES), 1)
+    stride = _rounded_up(math.ceil(len(snr) / chunks), BLOCK_FRAMES)
+    found = []
+    for start in range(0, len(snr), stride):
+        begin = max(start - _CONTEXT_FRAMES, 0)
+        part = compress(snr[begin : start + stride + _CONTEXT_FRAMES])
+        image = np.zeros((1, 1, _rounded_up(len(part), BLOCK_FRAMES), _rounded_up(part.shape[1], BLOCK_BINS)), "f4")
+        image[0, 0, : len(part), : part.shape[1]] = part
+        cells = network.run(None, {"level": image})[0][0]
+        first_row, stop_row = (start - begin) // FRAMES_A_ROW, min(start + stride, 2 * rows) - begin
+        peaks = np.empty((5, stride * (snr.shape[1] // 4 + 1)))
+        count = _pick(cells, first_row, stop_row // FRAMES_A_ROW, snr.shape[1], peaks)
+        found.append(peaks[:, :count] + np.array([[begin // FRAMES_A_ROW], [first_bin], [0], [0], [0]]))
+    row, *rest = np.concatenate(found, axis=1)
+    return Peaks(row.astype(np.int64), *rest)
+
+
+def _rounded_up(count: int, block: int) -> int:
+    return -(-count // block) * block
+
+
+@kernel
+def _pick(cells: np.ndarray, first_row: int, stop_row: int, bins: int, peaks: np.ndarray) -> int:
+    count, logits = 0, np.empty(CELL * cells.shape[2] + 2, np.float32)
+    for row in range(first_row, stop_row):
+        step, half = row // 2, row % 2
+        for offset in range(CELL):
+            across = cells[CELL * half + offset, step]
+            for cell in range(len(across)):
+                logits[1 + CELL * cell + offset] = across[cell]
+        logits[0], logits[bins + 1] = logits[2], logits[bins - 1]
+        for at in range(bins):
+            top = logits[at + 1]
+            if top > _WEAKEST_LOGIT and top > logits[at] and top >= logits[at + 2]:
+                # The network draws a Gaussian across the ridge, which is a parabola in log probability.
+                below = math.log1p(math.exp(-logits[at])) - math.log1p(math.exp(-top))
+                above = math.log1p(math.exp(-logits[at + 2])) - math.log1p(math.exp(-top))
+                cell, part = at // CELL, 2 * half + at % CELL // 2
+                peaks[0, count], peaks[1, count] = row, at + 0.5 * (below - above) / (below + above + 1e-12)
+                peaks[2, count] = math.sinh(cells[SLOPE_AT + part, step, cell])
+                peaks[3, count], peaks[4, count] = top, cells[MACHINE_AT + part, step, cell]
+                count += 1
+    return count
