@@ -1,1 +1,125 @@
-"""Commands."""
+"""`stenella run`, `live` and `info`."""
+
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import stenella
+from stenella.cli.app import app
+from stenella.cli.options import Config, Output, Overwrite, Workers, with_settings
+from stenella.cli.progress import compiling_announced, counted, length, progress_shown, say
+
+_MOST_LINES = 12  # of notes or problems; the tables have them all
+_MOST_FILES = 200
+
+
+@app.command()
+@with_settings("Sounds", "Annotations", "Time", "Names", "Site")
+def run(
+    output: Output,
+    audio: Annotated[list[Path] | None, typer.Argument(help="Files, or folders to search.", readable=False)] = None,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster: its address or scheduler file.")
+    ] = None,
+    config: Config = None,
+    **settings: Any,
+) -> None:
+    """Trace whistles and, with --array, find their delays, positions and tracks.
+
+    The same command resumes a run that was stopped, and takes in new files.
+    """
+    try:
+        with compiling_announced(), progress_shown() as progress:
+            results = stenella.run(
+                audio, output, overwrite=overwrite, workers=workers, scheduler=scheduler, progress=progress, **settings
+            )
+    except KeyboardInterrupt:
+        say("Stopped. All that was done is saved, and the same command (without --overwrite) will go on from there.")
+        raise typer.Exit(130) from None
+    summarise(results.run, output)
+
+
+def summarise(run: dict[str, Any], folder: Path) -> None:
+    """Print what a run found, and exit with status 1 if any input failed."""
+    counts = run["counts"]
+    whistles, calls = counted(counts.get("whistles", 0), "whistle contour"), counted(counts.get("calls", 0), "call")
+    recordings = counted(len(run["recordings"]), "recording")
+    print(f"Found {whistles} of {calls} in {recordings} ({length(counts.get('effort_s', 0))} on all hydrophones).")
+    if counts.get("machine_sounds"):
+        print(f"Listed {counted(counts['machine_sounds'], 'machine sound')}, which are not counted as calls.")
+    if "calls_placed" in counts:
+        delays, tracks = counted(counts.get("delays", 0), "delay"), counted(counts["tracks"], "track")
+        print(f"Measured {delays}, placed {counted(counts['calls_placed'], 'call')}, and followed {tracks}.")
+    for line in _first(run["notes"], "run.json"):
+        print(line)
+    print(f"Report: {folder / 'report.html'}")
+    if run["problems"]:
+        say(f"{counted(len(run['problems']), 'file')} could not be analysed in full:")
+        for line in _first(run["problems"], "files.csv"):
+            say(f"  {line}")
+        raise typer.Exit(1)
+
+
+def _first(lines: list[str], where: str) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return lines if more <= 1 else [*lines[:_MOST_LINES], f"… and {more:,} more in {where}."]
+
+
+@app.command()
+@with_settings("Time", "Names")
+def info(
+    audio: Annotated[list[Path], typer.Argument(help="Files, or folders to search.", readable=False)],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the table as CSV.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    config: Config = None,
+    **settings: Any,
+) -> None:
+    """Show what each file holds and when it starts, with gaps, overlaps and rates, without analysing it."""
+    with progress_shown() as progress:
+        table = stenella.info(audio, output, overwrite=overwrite, progress=progress, **settings)
+    failed = set(table.attrs.pop("failed"))
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    _list_files(rows)
+    if failed:
+        say(f"{counted(len(failed), 'file')} cannot be used.")
+        raise typer.Exit(1)
+
+
+def _list_files(rows: list[dict[Any, Any]]) -> None:
+    """A heading for each recording. Among many files, only those with something to say get a line."""
+    for name, group in groupby(rows, lambda row: row["recording"]):
+        files = list(group)
+        gaps_s = [gap_s for file in files for gap_s in (file["gap_s"], file["inner_gaps_s"]) if gap_s and gap_s > 1e-6]
+        if name:
+            rates = " and ".join(f"{rate_hz:,.0f}" for rate_hz in sorted({file["rate_hz"] for file in files}))
+            heard = length(sum(file["duration_s"] - file["inner_gaps_s"] for file in files))
+            gaps = f"{length(sum(gaps_s))} of gaps" if gaps_s else "no gaps"
+            channels = counted(files[0]["channels"], "channel")
+            print(f"{name}: {counted(len(files), 'file')}, {channels} at {rates} Hz, {heard}, {gaps}")
+        else:
+            print("Not analysed:")
+        shown = [
+            file
+            for file in files
+            if len(rows) <= _MOST_FILES or file is files[0] or file is files[-1] or file["problem"] or file["note"]
+        ]
+        for file in shown:
+            print(f"  {_file_line(file)}")
+        if len(shown) < len(files):
+            print(f"  … and {len(files) - len(shown):,} more; -o files.csv lists them all.")
+
+
+def _file_line(file: dict[str, Any]) -> str:
+    parts = [file["file"]]
+    if file["channels"]:
+        start = f"{file['start_time']} (from {file['start_from']})" if file["start_time"] else "no start time"
+        parts += [start, f"{file['rate_hz']:,.0f} Hz", length(file["duration_s"])]
+    parts += [f"after a gap of {length(file['gap_s'])}"] if file["gap_s"] else []
+    parts += [f"with {length(file['inner_gaps_s'])} of gaps inside"] if (file["inner_gaps_s"] or 0) > 1e-6 else []
+    return "  ".join(filter(None, [*parts, file["problem"], file["note"]]))

@@ -38,12 +38,23 @@ class AudioFile:
     pcm: Pcm | None = None
     lossy: bool = False
     stamp: Stamp | None = None
-    label: str = ""  # what its name shares with the same recorder's other files
+    label: str | None = None  # its name without the time, if the name holds one
+    repeats: int = 0  # frames at its start that end the file before it too
     digest: str = ""  # of its first samples, by which it is known again in another place or format
     version: tuple[int, int] = (0, 0)  # its size and time of change
     failed: bool = False  # some or all of its audio is lost
     problem: str = ""  # why it failed, or why it has no time
     note: str = ""
+
+    @property
+    def identity(self) -> str:
+        return f"{self.path.name}:{self.digest}"
+
+    @property
+    def family(self) -> str:
+        """What its name shares with its recorder's other files. Digits in a name with no time only count files."""
+        shared = re.sub(r"[-_. ]*\d+", "", self.path.stem) if self.label is None else self.label
+        return re.sub(r"(?i)[-_ ]*(\bcopy( \d+)?|\(\d*\))$", "", shared)  # as file managers mark a copy
 
     def blocks(self, first: int, frames: int) -> Iterator[np.ndarray]:
         """Yield stored frames in blocks of (frame, channel)."""
@@ -196,6 +207,4 @@ def _dated(file: AudioFile, stamps: list[Stamp | None], zone: tzinfo | None, nam
             file = file.noting(f"its name says {named.stamp.time}, but its {stamp.source} time is used")
     if not (stamp := stamp or (named.stamp if named else None)):
         return file
-    # Where the name holds no time that we can read, its digits are taken to count the files.
-    label = named.rest if named else re.sub(r"[-_. ]*\d+", "", file.path.stem)
-    return replace(file, stamp=stamp._replace(time=in_utc(stamp.time, zone)), label=label)
+    return replace(file, stamp=stamp._replace(time=in_utc(stamp.time, zone)), label=named.rest if named else None)

@@ -56,6 +56,7 @@ def time_in_name(path: Path, duration_s: float, pattern: str | None = None) -> N
 
 @cache
 def compiled_pattern(pattern: str) -> re.Pattern[str]:
+    """Fields are as in strftime. A star stands for a part that changes from file to file, such as a counter."""
     parts = re.split("%(.)", pattern)
     fields = set(parts[1::2])
     dated = fields & set("Yy") and ("j" in fields or ("d" in fields and fields & set("mb")))
@@ -65,7 +66,10 @@ def compiled_pattern(pattern: str) -> re.Pattern[str]:
             f"The name pattern {pattern!r} must give a date and an hour, as in %d%m%y_%H%M%S, "
             f"using each of {' '.join('%' + field for field in _FIELDS)} once at most."
         )
-    body = "".join(f"(?P<{part}>{_FIELDS[part]})" if place % 2 else re.escape(part) for place, part in enumerate(parts))
+    body = "".join(
+        f"(?P<{part}>{_FIELDS[part]})" if place % 2 else re.sub(r"(\\\*)+", "[^_.]*", re.escape(part))
+        for place, part in enumerate(parts)
+    )
     return re.compile((r"(?<!\d)" if not parts[0] else "") + body + (r"(?!\d)" if not parts[-1] else ""))
 
 

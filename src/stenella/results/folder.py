@@ -16,7 +16,7 @@ from stenella.results.schema import COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RU
 
 # All that --overwrite removes. Reviews, saved audio and the user's own files are never touched. run.json goes last,
 # so a folder that was half cleared is still known for what it is.
-_OURS = (JOURNAL, f"{JOURNAL}-journal", *(f"{name}.csv" for name in COLUMNS), REPORT, RUN)
+_OURS = (JOURNAL, f"{JOURNAL}-wal", f"{JOURNAL}-journal", *(f"{name}.csv" for name in COLUMNS), REPORT, RUN)
 
 
 @contextmanager
@@ -24,6 +24,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Make the folder and hold it against other writers. The system lifts the lock if the process dies."""
     if folder.exists() and not folder.is_dir():
         raise StenellaError(f"{folder} is a file. Name a folder for the results.")
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")
     try:
@@ -34,13 +35,16 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        if is_new and set(folder.iterdir()) <= {folder / ".lock"}:  # a refusal leaves nothing behind
+            (folder / ".lock").unlink(missing_ok=True)
+            folder.rmdir()
 
 
 def check_free(folder: Path, *, overwrite: bool) -> None:
     """Refuse a folder in which results would replace something, unless that was asked for."""
     if not overwrite and (taken := [name for name in _OURS if (folder / name).exists()]):
         raise StenellaError(
-            f"{folder} already holds other results ({taken[-1]}). Name another folder, or replace them with --overwrite."
+            f"{folder} holds other results ({taken[-1]}). Name another folder, or replace them with --overwrite."
         )
 
 

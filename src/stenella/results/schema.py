@@ -13,7 +13,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "files": ("recording", "file", "rate_hz", "channels", "frames", "start_time", "start_from", "problem"),
     "timeline": (
         *("recording", "hydrophone", "start_s", "end_s", "file", "channel", "file_offset_s", "rate_hz"),
-        *("path", "relative_path"),
+        *("first_frame", "frames", "path", "relative_path", "digest"),
     ),
     "effort": ("recording", "hydrophone", "start_s", "end_s"),
     "whistles": (
@@ -24,13 +24,26 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "delays": ("recording", "call", "time_s", "reference", "hydrophone", "delay_s", "sigma_s", "confidence"),
     "positions": ("recording", "call", "time_s", *_PLACE, "corr_xy", "weight", "track", "time"),
     "tracks": ("recording", "track", "time_s", "time", *_PLACE, "weight", "speed_m_s"),
+    "hydrophones": ("recording", "hydrophone", "time_s", "x_m", "y_m", "z_m"),
     "groups": ("recording", "track", "side", "weight", "abeam_s", "abeam_time", "perpendicular_m", "sigma_m"),
 }
 
 # A hydrophone named 007 or NA keeps its name.
 TEXT_COLUMNS = frozenset(
-    {"recording", "hydrophone", "reference", "kind", "side", "file", "path", "relative_path", "problem", "note"}
-    | {"start_time", "end_time", "start_from", "time", "abeam_time"}
+    {
+        "recording",
+        "hydrophone",
+        "reference",
+        "kind",
+        "side",
+        "file",
+        "path",
+        "relative_path",
+        "problem",
+        "note",
+        "digest",
+    }
+    | {"start_time", "end_time", "start_from", "time", "abeam_time", "label", "species", "verdict"}
 )
 COUNT_COLUMNS = frozenset({"whistle", "call", "harmonic_of", "track", "channel", "channels", "frames"})
 

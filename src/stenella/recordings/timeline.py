@@ -1,0 +1,144 @@
+"""A recording: its files laid end to end in unbroken stretches, with the gaps between them left open."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from stenella.recordings.files import AudioFile
+from stenella.recordings.recorders import end_s, start_s, tolerance_s
+
+_DRIFT = 200e-6  # more than any recorder's sample clock strays from the clock that names its files
+
+
+class Piece(NamedTuple):
+    """Frames of one file."""
+
+    file: AudioFile
+    first: int
+    frames: int
+    slip_s: float = 0.0  # the file's stated time minus its time on the timeline, once that is more than rounding
+
+
+@dataclass(slots=True)
+class Stretch:
+    """Pieces that follow each other without a missing sample. Times are by the recorder's clock."""
+
+    start_s: float
+    rate_hz: float
+    pieces: list[Piece] = field(default_factory=list)
+    starts: list[int] = field(default_factory=lambda: [0])  # each piece's first frame in the stretch, then the end
+
+    @property
+    def frames(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def end_s(self) -> float:
+        return self.time_s(self.frames)
+
+    def time_s(self, frame: int) -> float:
+        return self.start_s + frame / self.rate_hz
+
+    def add(self, piece: Piece) -> None:
+        self.pieces.append(piece)
+        self.starts.append(self.frames + piece.frames)
+
+    def cut(self, first: int, last: int) -> Iterator[Piece]:
+        """The pieces that hold frames `first` up to `last`."""
+        for place in range(bisect_right(self.starts, first) - 1, len(self.pieces)):
+            piece, start = self.pieces[place], self.starts[place]
+            if start >= last:
+                return
+            skipped = max(first - start, 0)
+            yield piece._replace(first=piece.first + skipped, frames=min(last - start, piece.frames) - skipped)
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Hydrophones that share files and a clock."""
+
+    stretches: list[Stretch]
+    channels: dict[int, int]  # each hydrophone's place in the recording's list, and its channel from 0
+    clock_error_s: Callable[[float], float] | None = None  # the recorder's clock minus true time, at a true time
+
+    def recorder_s(self, true_s: float) -> float:
+        return true_s + float(self.clock_error_s(true_s)) if self.clock_error_s else true_s
+
+    def true_s(self, recorder_s: float) -> float:
+        true_s = recorder_s
+        for _ in range(
+            4 if self.clock_error_s else 0
+        ):  # each pass leaves the drift's share, 1e-4 or less, of the error
+            true_s += recorder_s - self.recorder_s(true_s)
+        return true_s
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    name: str
+    origin: datetime | None  # the clock time of `time_s` 0
+    hydrophones: tuple[str, ...]
+    sources: tuple[Source, ...]
+
+
+def lay_out(files: Sequence[AudioFile], origin: datetime | None) -> list[Stretch]:
+    """Lay one recorder's files, which are in order, on the timeline that starts at `origin`."""
+    stretches: list[Stretch] = []
+    for file, (place_s, slip_s) in zip(files, _places_s(files, origin), strict=True):
+        for first, frames, offset_s in file.segments:
+            begin_s = place_s + offset_s + file.repeats / file.rate_hz
+            last = stretches[-1] if stretches else None
+            if not last or last.rate_hz != file.rate_hz or abs(begin_s - last.end_s) > 0.5 / file.rate_hz:
+                stretches.append(Stretch(begin_s, file.rate_hz))
+            stretches[-1].add(Piece(file, first + file.repeats, frames - file.repeats, slip_s))
+    return stretches
+
+
+def gaps_s(files: Sequence[AudioFile]) -> list[float]:
+    """The time that is missing before each file but the first: 0 where it is joined to the one before.
+
+    Stated starts are rounded, so a file is joined while one true start explains the stated starts of the whole chain.
+    Small gaps that recur, as when a recorder takes half a second to open each file, add up to more than rounding or
+    drift can explain, and are all kept.
+    """
+    pairs = list(pairwise(files))
+    stated_s = [0.0 if later.repeats else start_s(later) - end_s(earlier) for earlier, later in pairs]
+    tolerances_s = [tolerance_s(*pair) for pair in pairs]
+    certain = [gap_s >= tolerance for gap_s, tolerance in zip(stated_s, tolerances_s, strict=True)]
+    for small, places in groupby(range(len(pairs)), lambda place: not certain[place] and stated_s[place] > 1e-4):
+        run = list(places)
+        total_s = sum(stated_s[place] for place in run)
+        if small and total_s >= max(tolerances_s[run[0]], _DRIFT * sum(files[place].duration_s for place in run)):
+            certain[run[0] : run[-1] + 1] = [True] * len(run)
+
+    gaps, late_s, least_s = [], 0.0, 0.0  # how much later the stated start is than the chain's, and its least value
+    for gap_s, tolerance, is_gap in zip(stated_s, tolerances_s, certain, strict=True):
+        late_s += gap_s
+        if is_gap or (late_s - least_s >= tolerance and late_s > 0):
+            gaps.append(late_s if late_s > 1e-4 else gap_s)
+            late_s = least_s = late_s - gaps[-1]
+        else:
+            gaps.append(0.0)
+            least_s = min(least_s, late_s)
+    return gaps
+
+
+def _places_s(files: Sequence[AudioFile], origin: datetime | None) -> list[tuple[float, float]]:
+    """Each file's start on the timeline, and its slip."""
+    stated_s = [(file.stamp.time - origin).total_seconds() if file.stamp and origin else 0.0 for file in files]
+    places_s, chains = [stated_s[0]], [0]
+    for (earlier, later), gap_s, when_s in zip(pairwise(files), gaps_s(files), stated_s[1:], strict=True):
+        place_s = places_s[-1] + earlier.duration_s + gap_s - later.repeats / later.rate_hz
+        places_s.append(when_s if gap_s and abs(place_s - when_s) < 1e-4 else place_s)
+        chains.append(chains[-1] + (gap_s > 0))
+    if 0 in stated_s:  # the file that fixed the origin stays on it when earlier ones are joined to it
+        anchor = stated_s.index(0)
+        shift_s = places_s[anchor] if abs(places_s[anchor]) < 1 else 0
+        places_s = [
+            place_s - shift_s * (chain == chains[anchor]) for place_s, chain in zip(places_s, chains, strict=True)
+        ]
+    slips_s = (when_s - place_s for when_s, place_s in zip(stated_s, places_s, strict=True))
+    return [(place_s, slip_s if abs(slip_s) >= 1 else 0.0) for place_s, slip_s in zip(places_s, slips_s, strict=True)]

@@ -1,0 +1,56 @@
+"""The sound behind a results folder, found again from timeline.csv."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import soxr
+
+from stenella.errors import StenellaError
+from stenella.recordings.files import READ_ERRORS, AudioFile, probe, reason
+from stenella.results.csvtext import read_csv
+
+
+class RunAudio:
+    """Reads any stretch of any hydrophone, on the same true time as the tables."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = Path(folder)
+        timeline = read_csv(self._folder / "timeline.csv").sort_values("start_s", kind="stable")
+        self._pieces = dict(iter(timeline.groupby(["recording", "hydrophone"])))
+        self._file = lru_cache(maxsize=256)(self._find)
+
+    def read(self, recording: str, hydrophone: str, start_s: float, end_s: float) -> tuple[np.ndarray, float]:
+        """Return float32 samples and their rate: the highest in the stretch. Gaps and damage are zero."""
+        if (pieces := self._pieces.get((recording, str(hydrophone)))) is None:
+            raise StenellaError(f"{self._folder} lists no audio for hydrophone {hydrophone} of {recording}.")
+        first = int(pieces["end_s"].searchsorted(start_s, "right"))
+        inside = pieces.iloc[first : pieces["start_s"].searchsorted(end_s)].to_dict("records")
+        rate_hz = float(max(piece["rate_hz"] for piece in inside or [pieces.iloc[min(first, len(pieces) - 1)]]))
+        samples = np.zeros(max(round((end_s - start_s) * rate_hz), 0), np.float32)
+        for piece in inside:
+            file = self._file(piece["path"], piece["relative_path"], piece["digest"])
+            from_s, to_s = max(start_s, piece["start_s"]), min(end_s, piece["end_s"])
+            true_rate_hz = piece["frames"] / max(piece["end_s"] - piece["start_s"], 1e-9)
+            skipped = min(round((from_s - piece["start_s"]) * true_rate_hz), piece["frames"])
+            frames = min(round((to_s - from_s) * file.rate_hz) + 1, piece["frames"] - skipped)
+            try:
+                blocks = file.blocks(piece["first_frame"] + skipped, frames)
+                part = np.concatenate([samples[:0], *(block[:, piece["channel"] - 1] for block in blocks)])
+            except READ_ERRORS as error:
+                raise StenellaError(f"{file.path}: {reason(error)}.") from error
+            part[~(np.abs(part) < 1e12)] = 0
+            if file.rate_hz != rate_hz:
+                part = soxr.resample(part, file.rate_hz, rate_hz)
+            into = samples[round((from_s - start_s) * rate_hz) :][: len(part)]
+            into[:] = part[: len(into)]
+        return samples, rate_hz
+
+    def _find(self, path: str, relative_path: str, digest: str) -> AudioFile:
+        """Look where the file was, and then where it would be had it moved with the results."""
+        for place in (Path(path), self._folder / relative_path):
+            if (file := probe(place)).digest == digest:
+                return file
+        raise StenellaError(
+            f"{path} has been moved or changed. Run the same command on its new place to find it again."
+        )

@@ -1,0 +1,36 @@
+"""Every setting that decides a run's results."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from stenella.errors import StenellaError
+from stenella.settings.site import SiteSettings
+from stenella.settings.tracing import Tracing
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class RunSettings(Tracing, SiteSettings):
+    timezone: str | None = None  # of recorders whose files do not state one
+    name_pattern: str | None = None  # the start time in file names, as in strftime
+    contours: Path | None = None  # annotations to use in place of tracing
+
+
+def checked(model: type[Model], /, **settings: Any) -> Model:
+    """Build settings from those that were given, or refuse them with one message that names the option."""
+    try:
+        return model.model_validate({name: value for name, value in settings.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        if not first["loc"]:
+            raise StenellaError(f"These settings conflict: {problem}.") from None
+        name = str(first["loc"][0])
+        if first["type"] == "extra_forbidden":
+            raise StenellaError(
+                f"There is no setting {name}. The settings are {', '.join(model.model_fields)}."
+            ) from None
+        option = "--" + name.replace("_", "-")
+        raise StenellaError(f"{option} cannot be {settings[name]}: {problem[0].lower()}{problem[1:]}.") from None

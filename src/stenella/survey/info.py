@@ -1,0 +1,40 @@
+"""`info`: what each file holds and when it starts, without analysing it."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from stenella.errors import StenellaError
+from stenella.recordings.search import Paths
+from stenella.results.folder import write_csv
+from stenella.settings.run import RunSettings, checked
+from stenella.survey.inputs import Catalogue, Progress, no_progress
+from stenella.survey.listing import files_table
+
+
+def info(
+    audio: Paths,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    timezone: str | None = None,
+    name_pattern: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> pd.DataFrame:
+    """Return the table that `run` would write as files.csv, and save it if `output` is given.
+
+    `.attrs["failed"]` lists the files whose audio cannot be used.
+    """
+    path = Path(output) if output is not None else None
+    if path and path.is_dir():
+        raise StenellaError(f"{path} is a folder. Name a file for the table, such as files.csv.")
+    if path and path.exists() and not overwrite:
+        raise StenellaError(f"{path} exists. Name another file, or replace it with --overwrite.")
+    inputs = Catalogue(checked(RunSettings, timezone=timezone, name_pattern=name_pattern), progress=progress).of(audio)
+    table = files_table(inputs)
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_csv(path, table)
+    table.attrs["failed"] = [str(file.path) for file in inputs.spare if file.failed]
+    return table

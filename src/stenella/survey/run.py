@@ -1,0 +1,227 @@
+"""`run`: recordings to contours and, with an array, on to delays, positions and tracks."""
+
+import errno
+import hashlib
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stenella import dsp
+from stenella.errors import StenellaError
+from stenella.recordings.saving import save_array
+from stenella.recordings.search import Paths
+from stenella.recordings.timeline import Recording
+from stenella.results.folder import clear, locked, write_run
+from stenella.results.journal import Journal, KnownFile, open_journal
+from stenella.results.loading import Results, load
+from stenella.results.schema import COLUMNS, REPORT
+from stenella.settings.run import RunSettings, checked
+from stenella.settings.tracing import Scale
+from stenella.survey import resuming
+from stenella.survey.analysis import Task, analyse_packed, failed
+from stenella.survey.finishing import describe_recordings, finish
+from stenella.survey.inputs import Catalogue, Inputs, Progress, no_progress
+from stenella.survey.listing import timeline_table
+from stenella.survey.spans import Grid
+from stenella.survey.workers import run_tasks, workers_for
+
+if TYPE_CHECKING:
+    from stenella.exchange.imported import Imported
+    from stenella.positions.site import Site
+
+_CPU_S_PER_SAMPLE = 4e-8  # roughly, to judge whether more workers would repay their start
+
+
+def run(
+    audio: Paths | np.ndarray | None = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    rate_hz: float | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+    **settings: Any,
+) -> Results:
+    """Analyse files, folders, or an array of (channel, sample) at `rate_hz`, and return the results in `output`.
+
+    `settings` are the command's options, such as `array`, `sound_speed`, `band`, `preset` and `timezone`. Calling again
+    resumes, and takes in new files. With no `output`, the results last as long as the object that is returned. Input
+    that fails is named in `.files` and `.run["problems"]`; input that is refused raises `StenellaError`.
+    """
+    chosen = checked(RunSettings, **settings)
+    workers_for(0, workers)
+    if isinstance(audio, np.ndarray) != (rate_hz is not None):
+        raise StenellaError("Give `rate_hz` with an array of samples, and only then: files state their own.")
+    folder = Path(output if output is not None else tempfile.mkdtemp(prefix="stenella-"))
+    try:
+        with locked(folder), resumable(folder), _as_files(audio, rate_hz, folder) as paths:
+            _run(paths, folder, chosen, overwrite, workers, scheduler, progress)
+        results = load(folder)
+    except BaseException:
+        if output is None:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    if output is None:
+        weakref.finalize(results, shutil.rmtree, folder, ignore_errors=True)
+    return results
+
+
+def _run(
+    audio: Paths | None,
+    folder: Path,
+    settings: RunSettings,
+    overwrite: bool,
+    workers: int | None,
+    scheduler: str | None,
+    progress: Progress,
+) -> None:
+    run = resuming.describe("run", settings)
+    before, known = ({}, []) if overwrite else resuming.earlier_run(folder, run)
+    rate_check = partial(rate_problem, scale=settings.scale)
+    inputs = Catalogue(settings, resuming.fixed_by(before, known), rate_check, progress).of(audio)
+    _check_usable(inputs, settings)
+    resuming.check_nothing_is_lost(folder, known, inputs)
+    imported = _imported(settings, inputs, folder)
+    plan = partial(_tasks, inputs, settings, imported)
+    lengths_s = {task.span.key: task.span.channel_s for task in plan()}
+    run |= describe_recordings(inputs) | {"plan": _plan_digest(lengths_s, inputs, folder)}
+    if imported and imported.left_out:
+        run["notes"].append(
+            f"{imported.left_out:,} marks in {settings.contours} are of other audio, and were left out."
+        )
+    if _is_finished(folder, before, run):
+        return
+
+    if not before:
+        clear(folder, overwrite=overwrite)
+    write_run(folder, run)
+    with open_journal(folder) as journal:
+        journal.set_files(_known_files(inputs))
+        journal.keep_only(set(lengths_s))
+        done = journal.whole_keys()
+        total_s, done_s = sum(lengths_s.values()), sum(lengths_s[key] for key in done)
+        samples = (total_s - done_s) * min(max(file.rate_hz for _, file in inputs.listed()), 2 * settings.scale.high_hz)
+        workers = min(workers_for(samples * _CPU_S_PER_SAMPLE, workers), max(len(lengths_s) - len(done), 1))
+        progress("Analysing", done_s, total_s)
+        for task in _analysed((task for task in plan() if task.span.key not in done), journal, workers, scheduler):
+            done_s += task.span.channel_s
+            progress("Analysing", done_s, total_s)
+        damaged = finish(folder, journal, inputs, settings, run, progress)
+        journal.set_files(_known_files(inputs, damaged))  # a damaged file may be replaced by a sound one
+
+
+def _analysed(tasks: Iterator[Task], journal: Journal, workers: int, scheduler: str | None) -> Iterator[Task]:
+    """Commit each span as it is done. The first runs here, so that workers find the kernels compiled."""
+
+    def lost(task: Task) -> tuple[bytes, bool]:
+        return failed(task.span, "its worker died, perhaps for want of memory").packed(), False
+
+    for some, count in ((islice(tasks, 0 if scheduler else 1), 1), (tasks, workers)):
+        cluster = scheduler if some is tasks else None
+        for task, (packed, whole) in run_tasks(analyse_packed, some, workers=count, scheduler=cluster, when_lost=lost):
+            journal.commit(task.span.key, task.span.recording, task.span.start_s, packed, whole=whole)
+            yield task
+
+
+def _tasks(inputs: Inputs, settings: RunSettings, imported: "Imported | None") -> Iterator[Task]:
+    for recording in inputs.recordings:
+        site = inputs.sites.get(recording.name)
+        for span in grid_for(recording, site, settings.scale).spans(recording):
+            read_s = min(each.start_s for each in span.excerpts), max(each.end_s for each in span.excerpts)
+            yield Task(span, settings, site, imported and imported.near(recording.name, *read_s))
+
+
+def grid_for(recording: Recording, site: "Site | None", scale: Scale) -> Grid:
+    rate_hz = max(stretch.rate_hz for source in recording.sources for stretch in source.stretches)
+    samples_per_s = len(recording.hydrophones) * dsp.working_rate(rate_hz, scale)
+    if not site:  # each spectrogram is dropped once it is traced
+        return Grid.fitting(scale, samples_per_s / 2)
+    return Grid.fitting(scale, samples_per_s, lambda time_s: float(site.greatest_delays_s(time_s).max()))
+
+
+@cache
+def rate_problem(rate_hz: float, scale: Scale) -> str:
+    try:
+        dsp.prepare(np.zeros(1, np.float32), rate_hz, scale)
+    except StenellaError as error:
+        return str(error)[0].lower() + str(error)[1:].rstrip(".")
+    return ""
+
+
+def _check_usable(inputs: Inputs, settings: RunSettings) -> None:
+    for name in ("ship", "sync", "profile", "pinger"):
+        if getattr(settings, name) and not settings.array:
+            raise StenellaError(f"--{name} is for locating, which needs the hydrophones' places: give --array FILE.")
+    if not inputs.recordings and (bad := [file for file in inputs.spare if file.failed]):
+        others = f" None of the other {len(inputs.spare) - 1:,} can be used either." * (len(inputs.spare) > 1)
+        raise StenellaError(f"{bad[0].path}: {bad[0].problem}.{others}")
+
+
+def _imported(settings: RunSettings, inputs: Inputs, folder: Path) -> "Imported | None":
+    if not settings.contours:
+        return None
+    if settings.contours.resolve() == folder.resolve():
+        raise StenellaError(f"The results would replace the --contours in {folder}. Name another folder for them.")
+    from stenella.exchange.imported import Imported
+
+    origins = {recording.name: recording.origin for recording in inputs.recordings}
+    return Imported(settings.contours, timeline_table(inputs.recordings, folder), origins)
+
+
+def _known_files(inputs: Inputs, damaged: Iterable[str] = ()) -> Iterator[KnownFile]:
+    for name, file in inputs.listed():
+        if name and str(file.path) not in damaged:
+            yield KnownFile(file.identity, name, file.frames)
+
+
+def _plan_digest(keys: Iterable[str], inputs: Inputs, folder: Path) -> str:
+    """The same only if the tables would be."""
+    digest = hashlib.sha256(repr((list(keys), folder.absolute(), Path.cwd())).encode())
+    for name, file in inputs.listed():
+        digest.update(repr((name, file.path, file.version, file.stamp)).encode())
+    return digest.hexdigest()[:16]
+
+
+def _is_finished(folder: Path, before: dict[str, Any], run: dict[str, Any]) -> bool:
+    """With nothing new, the tables are left alone, along with anything that the user has done to them."""
+    present = all((folder / name).exists() for name in (REPORT, *(f"{table}.csv" for table in COLUMNS)))
+    return bool(present and before.get("complete") and before.get("plan") == run["plan"] and not before["problems"])
+
+
+@contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise StenellaError(
+            f"There is no room to write in {folder} ({error.strerror}). All that was done so far is saved: "
+            "free some space, and the same command will go on."
+        ) from error
+
+
+@contextmanager
+def _as_files(audio: Paths | np.ndarray | None, rate_hz: float | None, folder: Path) -> Iterator[Paths | None]:
+    """Samples are saved with their results, where workers, the report and the viewer can read them."""
+    if not isinstance(audio, np.ndarray):
+        yield audio
+        return
+    assert rate_hz is not None
+    path, is_new = save_array(audio, rate_hz, folder / "audio")
+    try:
+        yield path
+    except StenellaError:
+        if is_new:
+            shutil.rmtree(path.parent)
+        raise
