@@ -134,6 +134,7 @@ def _side_by_side(
     timeline = pd.DataFrame(list(starts_s), columns=["recording", "hydrophone", "channel", "file"])
     timeline = timeline.assign(start_s=list(starts_s.values()), file_offset_s=0.0, path="")
     timeline["end_s"] = timeline.groupby(["recording", "hydrophone"])["start_s"].shift(-1, fill_value=np.inf)
+    timeline = timeline.assign(frames=timeline["end_s"] - timeline["start_s"], rate_hz=1.0)
     return place(truth, timeline.sort_values("channel", kind="stable"), origins), detections
 
 

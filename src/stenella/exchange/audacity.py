@@ -34,7 +34,8 @@ def read_audacity(path: Path, text: str) -> list[Mark]:
             )
             marks[-1] = replace(marks[-1], sound=box)
         elif (label := _LABEL.fullmatch(line)) and _number(label[1]) <= _number(label[2]):
-            marks.append(Mark(Box(_number(label[1]), _number(label[2])), label[3] or ""))
+            words, _, hydrophone = re.sub(r"^'(?='*[=+\-@])", "", label[3] or "").partition(" on hydrophone ")
+            marks.append(Mark(Box(_number(label[1]), _number(label[2])), words, hydrophone=hydrophone))
         elif line:
             raise StenellaError(f"{path}, line {number}: {line[:60]!r} is not a label's start, end and text.")
     return marks

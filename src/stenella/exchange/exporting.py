@@ -99,7 +99,7 @@ def _annotations(results: Results, to: str, output: Path, is_file: bool) -> Plan
         kinds = sounds["kind"].where(sounds["harmonic_of"].isna() | (sounds["kind"] == "machine"), "harmonic")
         sounds["label"] = sounds["label"].astype(object).fillna("" if results.timeline.empty else kinds)
     if to == "audacity" and len(several) > 1:
-        sounds["label"] += " on " + sounds["hydrophone"].astype(object)
+        sounds["label"] += " on hydrophone " + sounds["hydrophone"].astype(object)
     writers: dict[str, Callable[..., None]] = {
         "raven": partial(write_raven, top_hz=results.scale.high_hz),
         "audacity": write_audacity,
@@ -108,7 +108,7 @@ def _annotations(results: Results, to: str, output: Path, is_file: bool) -> Plan
     if not is_file:
         sounds["begin_s"] = sounds["file_offset_s"].fillna(sounds["start_s"])
     # silbido's files have no channels, so each hydrophone gets its own.
-    tags = "." + sounds["hydrophone"].astype(object) if to == "silbido" and len(several) > 1 else ""
+    tags = ".hydrophone-" + sounds["hydrophone"].astype(object) if to == "silbido" and len(several) > 1 else ""
     audio = "" if is_file else sounds["path"].fillna(sounds["file"]).fillna(sounds["recording"].astype(object) + ".wav")
     parts = sounds.assign(audio=audio, tag=tags).groupby(["audio", "tag"], sort=False)
     plan: Plan = {}

@@ -31,8 +31,10 @@ class Lane:
         self.channel = int(self.pieces["channel"].iloc[0])
         self.start_s, self.end_s, self.offset_s = self.pieces[["start_s", "end_s", "file_offset_s"]].to_numpy(float).T
         self.stems = np.array([stem(name) for name in self.pieces["file"].fillna("")])
+        stored_s = (self.pieces["frames"] / self.pieces["rate_hz"]).to_numpy(float)
+        self._pace = np.divide(self.end_s - self.start_s, stored_s, np.ones(len(stored_s)), where=stored_s < np.inf)
         lengths_s: dict[str, float] = {}
-        for name, reach_s in zip(self.stems.tolist(), self.offset_s + self.end_s - self.start_s, strict=True):
+        for name, reach_s in zip(self.stems.tolist(), self.offset_s + stored_s, strict=True):
             lengths_s[name] = max(lengths_s.get(name, 0.0), reach_s)
         # Raven and Audacity show files end to end, without the gaps between them.
         *starts_s, self.length_s = itertools.accumulate(lengths_s.values(), initial=0.0)
@@ -43,7 +45,7 @@ class Lane:
         """Return the time of a place that is counted from a file's start, even past its end, and its piece."""
         laid_s = self.file_starts_s[file] + offset_s
         piece = max(int(np.searchsorted(self._laid_s, laid_s, "right")) - 1, 0)
-        return self.start_s[piece] + laid_s - self._laid_s[piece], piece
+        return self.start_s[piece] + (laid_s - self._laid_s[piece]) * self._pace[piece], piece
 
 
 @dataclass(frozen=True, slots=True)

@@ -96,8 +96,12 @@ def marks_of(results: Results) -> list[Mark]:
     return marks
 
 
-def _named(marks: list[Mark], recording: str) -> list[Mark]:
-    return [mark if mark.recording else replace(mark, recording=recording) for mark in marks]
+def _named(marks: list[Mark], name: str) -> list[Mark]:
+    """Fill in what a file's name says: `AUDIO`, or `AUDIO.hydrophone-NAME`."""
+    recording, _, hydrophone = name.partition(".hydrophone-")
+    return [
+        replace(mark, recording=mark.recording or recording, hydrophone=mark.hydrophone or hydrophone) for mark in marks
+    ]
 
 
 def _read_file(path: Path) -> list[Mark]:
@@ -113,7 +117,7 @@ def _read_file(path: Path) -> list[Mark]:
     if suffix == ".gz":
         try:
             return _read_table(read_table(pd.read_csv(path, dtype=object), (), list(_COLUMNS), aliases=_COLUMNS))
-        except (ValueError, EOFError) as error:
+        except (ValueError, EOFError, OSError) as error:
             raise StenellaError(f"{path}: {error}") from error
     text = read_text(path) if start else ""
     if suffix != ".csv" and audacity.is_audacity(text):

@@ -9,7 +9,7 @@ from stenella.report.shapes import WHISTLE_COLUMNS, Json
 from stenella.report.tally import WhistleTally
 from stenella.results.loading import Results
 from stenella.results.lookup import read_numbered
-from stenella.results.spectrogram import data_url, decibels
+from stenella.results.spectrogram import Spectrogram, data_url, decibels
 
 _EXAMPLES = 12
 _LANES = 4
@@ -48,7 +48,7 @@ def pictures(results: Results, tally: WhistleTally) -> tuple[Json | None, list[J
         each["whistles"] = shapes.outlines([whistles[row] for row in rows], contours, step_s)
         each["clock"] = tally.clocks.get(each["recording"])
         top_hz = np.maximum(usual_top_hz, 1.1 * (each.get("high_hz") or 0))
-        each["band_hz"] = (0.0, float(np.fmin(top_hz, shapes.highest_hz(results, each["recording"]))))
+        each["band_hz"] = (0.0, float(np.fmin(top_hz, results.highest_hz(each["recording"]))))
         if len(results.timeline):
             try:
                 each["image"] = _image(results, each)
@@ -58,7 +58,7 @@ def pictures(results: Results, tally: WhistleTally) -> tuple[Json | None, list[J
 
 
 def _image(results: Results, picture: Json) -> str:
-    sound = shapes.spectrogram(results, picture["recording"], picture["hydrophone"], picture["band_hz"])
+    sound = Spectrogram.of(results, picture["recording"], picture["hydrophone"], picture["band_hz"])
     return data_url(decibels(sound.power(picture["start_s"], picture["end_s"], picture["columns"])))
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 from stenella.records import Contour
 from stenella.results.loading import Results
 from stenella.results.paths import track_rows
-from stenella.results.spectrogram import Spectrogram
 
 Json = dict[str, Any]
 
@@ -46,24 +45,9 @@ def outlines(whistles: list[Json], contours: dict[int, Contour], step_s: float) 
     return shapes
 
 
-def highest_hz(results: Results, recording: str) -> float:
-    """The top of the band that was analysed."""
-    rates_hz = results.timeline["rate_hz"].to_numpy(float)[results.timeline["recording"].to_numpy() == recording]
-    return min(results.scale.high_hz, rates_hz.max() / 2 if len(rates_hz) else np.inf)
-
-
 def usual_top_hz(whistles: pd.DataFrame) -> float:
     """A frequency that leaves room above nearly all of them; NaN if that is not known."""
     return 1.25 * float(np.quantile(whistles["high_hz"].to_numpy(float), 0.98)) if len(whistles) else np.nan
-
-
-def spectrogram(
-    results: Results, recording: str, hydrophone: str, band_hz: tuple[float, float], rows_per_bin: int = 1
-) -> Spectrogram:
-    def read(start_s: float, end_s: float) -> tuple[np.ndarray, float]:
-        return results.audio.read(recording, hydrophone, start_s, end_s)
-
-    return Spectrogram(read, results.scale.frame_s, band_hz, rows_per_bin)
 
 
 def hydrophone_paths(hydrophones: pd.DataFrame) -> list[Json]:

@@ -85,6 +85,14 @@ class Results:
         start = self.run["recordings"].get(recording, {}).get("start_time")
         return datetime.fromisoformat(start) if start else None
 
+    def highest_hz(self, recording: str) -> float:
+        """The top of the band that was analysed, which a slow sample rate lowers."""
+        return min(self.scale.high_hz, self._rates_hz.get(recording, np.inf) / 2)
+
+    @cached_property
+    def _rates_hz(self) -> dict[str, float]:
+        return self.timeline.groupby("recording")["rate_hz"].max().to_dict()
+
     def read(self, name: str, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Read a table afresh, or those of `columns` that it has. A table that the folder lacks is empty."""
         path = self.folder / f"{name}.csv"

@@ -4,10 +4,14 @@ import base64
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 import numpy as np
 from PIL import Image
 from scipy import fft
+
+from stenella.results.loading import Results
 
 Read = Callable[[float, float], tuple[np.ndarray, float]]  # start_s, end_s -> samples (zeros in gaps), rate_hz
 
@@ -32,6 +36,12 @@ class Spectrogram:
     frame_s: float
     band_hz: tuple[float, float]
     rows_per_bin: int = 1
+
+    @classmethod
+    def of(
+        cls, results: Results, recording: str, hydrophone: str, band_hz: tuple[float, float], rows_per_bin: int = 1
+    ) -> Self:
+        return cls(partial(results.audio.read, recording, hydrophone), results.scale.frame_s, band_hz, rows_per_bin)
 
     def power(self, start_s: float, end_s: float, columns: int) -> np.ndarray:
         """Return (column, row). Where a column spans several frames, it leans to the strongest, so calls stay seen."""

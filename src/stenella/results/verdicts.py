@@ -25,6 +25,7 @@ Answer = Literal["whistle", "machine", "noise", "unsure"]
 
 _SAME_SHARE = 0.6  # of the time that either covers, two traces of one sound lie within `_SAME_BINS` of each other
 _SAME_BINS = 2.8
+_FILE_KEYS = ("recording", "hydrophone", "file")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +36,9 @@ class Verdict:
     contour: Contour  # with the confidence and kind that the tracer gave it
     path: Path
     channel: int  # counted from 1
+    digest: str  # of the file's first samples, which with its name finds it again after a move
     sampled: bool  # whether it was drawn at random, and so counts towards precision
     given: str  # when, in UTC
-    hydrophone: str
-    frames: int  # the file's length, which with its name tells it from others after a move
 
 
 def read_verdicts(folder: str | Path) -> list[Verdict]:
@@ -53,12 +53,11 @@ def read_verdicts(folder: str | Path) -> list[Verdict]:
         if row["format"] > FORMAT_VERSION:
             raise StenellaError(f"{path} is in format {row['format']}, from a newer stenella. Upgrade to use it.")
         contour = Contour(np.array(row["time_s"]), np.array(row["freq_hz"]), None, row["confidence"], row["kind"])
-        moved = Path(folder) / row["relative_path"]
-        audio = moved.resolve() if moved.exists() and not Path(row["path"]).exists() else Path(row["path"])
-        key = (audio.name, row["frames"], row["hydrophone"], contour.start_s, contour.freq_hz[0])
+        audio = _found(Path(folder), row["path"], row["relative_path"])
+        key = (audio.name, row["digest"], row["channel"], contour.start_s, contour.end_s, contour.freq_hz[0])
         standing.pop(key, None)
         if row["answer"]:
-            described = (row[name] for name in ("channel", "sampled", "given", "hydrophone", "frames"))
+            described = (row[name] for name in ("channel", "digest", "sampled", "given"))
             standing[key] = Verdict(row["answer"], contour, audio, *described)
     return list(standing.values())
 
@@ -69,9 +68,9 @@ def save_verdict(folder: Path, verdict: Verdict, *, withdrawn: bool = False) -> 
     row = {
         "format": FORMAT_VERSION,
         "answer": None if withdrawn else verdict.answer,
-        **{name: getattr(verdict, name) for name in ("given", "sampled", "hydrophone", "channel", "frames")},
+        **{name: getattr(verdict, name) for name in ("given", "sampled", "channel", "digest")},
         "path": str(verdict.path),
-        "relative_path": os.path.relpath(verdict.path, folder) if verdict.path.drive == folder.drive else "?",
+        "relative_path": os.path.relpath(verdict.path, folder) if verdict.path.drive == folder.drive else "",
         "confidence": contour.confidence,
         "kind": contour.kind,
         "time_s": contour.time_s.tolist(),
@@ -86,41 +85,36 @@ def save_verdict(folder: Path, verdict: Verdict, *, withdrawn: bool = False) -> 
 
 def verdict_on(results: Results, whistle: dict[str, Any], answer: Answer, *, sampled: bool) -> Verdict:
     """Make a verdict on a row of whistles.csv."""
-    pieces = _pieces(results)
-    pieces = pieces[
-        (pieces[["recording", "hydrophone", "file"]] == pd.Series(whistle)[["recording", "hydrophone", "file"]]).all(
-            axis=1
-        )
-    ]
+    pieces = results.timeline
+    for name in _FILE_KEYS:
+        pieces = pieces[pieces[name] == whistle[name]]
     traced = results.contours_of([whistle["whistle"]]).get(whistle["whistle"])
     if pieces.empty or traced is None:
         raise StenellaError("A verdict needs the audio. Use `stenella run AUDIO --contours FILE` to join the two.")
     time_s = (traced.time_s - whistle["start_s"] + whistle["file_offset_s"]).round(6)
     contour = Contour(time_s, traced.freq_hz, None, whistle["confidence"], whistle["kind"])
     piece, given = pieces.iloc[0], datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    path, channel, frames = Path(piece["path"]), int(piece["channel"]), int(piece["frames"])
-    return Verdict(answer, contour, path, channel, sampled, given, whistle["hydrophone"], frames)
+    path = _found(results.folder, piece["path"], piece["relative_path"])
+    return Verdict(answer, contour, path, int(piece["channel"]), piece["digest"], sampled, given)
 
 
 def judged_whistles(results: Results, verdicts: list[Verdict], whistles: pd.DataFrame) -> list[int | None]:
     """Return the number of the whistle that each verdict is now on, or None where no contour is like its own."""
     if not verdicts or whistles.empty:
         return [None] * len(verdicts)
-    in_file = whistles.groupby(["recording", "hydrophone", "file"]).indices
-    files: dict[tuple[Any, ...], dict[str, np.ndarray]] = {}
-    for piece in _pieces(results).itertuples():
-        rows = in_file.get((piece.recording, piece.hydrophone, piece.file), np.empty(0, int))
-        files.setdefault((Path(piece.path).name, piece.frames, piece.channel), {})[piece.path] = rows
+    in_file, nothing = whistles.groupby(list(_FILE_KEYS), observed=True).indices, np.empty(0, int)
+    in_audio = {
+        (Path(piece.path).name, piece.digest, piece.channel): in_file.get(
+            (piece.recording, piece.hydrophone, piece.file), nothing
+        )
+        for piece in results.timeline.itertuples()
+    }
     number, start_s, end_s, offset_s = (
         whistles[name].to_numpy() for name in ("whistle", "start_s", "end_s", "file_offset_s")
     )
-    hydrophone = whistles["hydrophone"].to_numpy()
     rivals = []
     for verdict in verdicts:
-        alike = files.get((verdict.path.name, verdict.frames, verdict.channel), {})
-        rows = alike.get(str(verdict.path), np.concatenate([np.empty(0, int), *alike.values()]))
-        if len(alike) > 1:  # recorders give their files the same names and lengths
-            rows = rows[hydrophone[rows] == verdict.hydrophone]
+        rows = in_audio.get((verdict.path.name, verdict.digest, verdict.channel), nothing)
         ends_s = offset_s[rows] + end_s[rows] - start_s[rows]
         rivals.append(rows[(offset_s[rows] <= verdict.contour.end_s) & (ends_s >= verdict.contour.start_s)])
     contours = results.contours_of(number[np.concatenate(rivals)])
@@ -159,10 +153,10 @@ def verdict_table(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype({"whistle": "Int64"})
 
 
-def _pieces(results: Results) -> pd.DataFrame:
-    """Each hydrophone's files, with their lengths."""
-    files = results.files[["recording", "file", "frames"]].drop_duplicates(["recording", "file"])
-    return results.timeline.drop_duplicates(["recording", "hydrophone", "file"]).merge(files, on=["recording", "file"])
+def _found(folder: Path, path: str, relative_path: str) -> Path:
+    """Where the audio was, unless it has moved together with the results."""
+    moved = folder / relative_path
+    return moved.resolve() if moved.is_file() and not Path(path).exists() else Path(path)
 
 
 def _shared(judged: Contour, traced: Contour, file_start_s: float, tolerance_hz: float) -> float:

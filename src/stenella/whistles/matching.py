@@ -76,7 +76,7 @@ def score_contours(
     if expected is None:
         expected = [whistle.duration_s >= shortest_s for whistle in truth]
     start_s, end_s = np.array([(each.start_s, each.end_s) for each in detections]).reshape(-1, 2).T
-    order = np.argsort(start_s)
+    order = np.argsort(start_s, kind="stable")
     starts_s, reach_s = start_s[order], np.maximum.accumulate(end_s[order])
     score = Score()
     matched, credited_s = np.zeros(len(detections), bool), np.zeros(len(detections))

@@ -18,6 +18,15 @@ const html = (tag, attributes = {}, ...children) => fill(document.createElement(
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const brand = (simulated) =>
+  html(
+    "div",
+    { class: "brand" },
+    svg("svg", { viewBox: "0 0 30 20" }, svg("path", { d: "M2 17C8 18 8 3 13 3s4 10 8 10 4-5 7-8" })),
+    "stenella",
+    simulated && html("span", { class: "badge" }, "Simulated data"),
+  );
+
 // Numbers and times
 
 const number = (value, digits = 0) =>

@@ -97,6 +97,7 @@ function map(scene, width, height, bounds) {
   p.add(
     curves.map((curve) => line(p, curve.x_m, curve.y_m, { class: "line hyperbola", style: { stroke: colour(curve.series) } })),
     positionMarks(p, positions),
+    scene.ringed && positions.map((each) => svg("circle", { class: "ring", cx: p.x(each.x_m), cy: p.y(each.y_m), r: 7 })),
     tracks.map(({ track, x_m, y_m, weight }) =>
       svg(
         "g",

@@ -22,8 +22,7 @@ function heading() {
     html(
       "div",
       { class: "page" },
-      html("div", { class: "brand" }, svg("svg", { viewBox: "0 0 30 20" }, svg("path", { d: "M2 17C8 18 8 3 13 3s4 10 8 10 4-5 7-8" })), "stenella",
-        data.simulated && html("span", { class: "badge" }, "Simulated data")),
+      brand(data.simulated),
       html("h1", {}, data.title),
       html("p", { class: "lead" }, data.subtitle),
       html(

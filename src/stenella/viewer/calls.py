@@ -1,0 +1,132 @@
+"""One call, seen on every hydrophone: aligned spectrograms, delay curves, hyperbolas and position."""
+
+import numpy as np
+import pandas as pd
+
+from stenella import dsp
+from stenella.errors import StenellaError
+from stenella.records import Contour
+from stenella.report import shapes
+from stenella.report.shapes import POSITION_COLUMNS, WHISTLE_COLUMNS, Json
+from stenella.results.loading import Results
+from stenella.results.lookup import read_numbered
+from stenella.results.paths import hyperbola
+from stenella.results.spectrogram import Spectrogram, data_url, decibels
+from stenella.viewer.index import Index
+
+_MOST_LANES = 8
+_COLUMNS = 300
+_LEAST_FRAMES = 70  # in a picture
+_NOISE_FRAMES = 200  # read on each side of a slide, for the background
+_UNKNOWN_DELAY_FRAMES = 125  # how far to slide where the array does not say
+
+
+def describe_call(results: Results, index: Index, number: int) -> Json:
+    whistle = index.whistle(number)
+    recording, own, frame_s = whistle["recording"], whistle["hydrophone"], results.scale.frame_s
+    call = [] if whistle["call"] is None else [whistle["call"]]
+    members = index.whistles[index.whistles["call"].isin(call) | (index.whistles["whistle"] == number)]
+    delays = read_numbered(results.folder / "delays.csv", "call", call)
+    positions = results.positions[results.positions["call"].isin(call)].dropna(subset=["x_m", "y_m"])
+    contours = results.contours_of(members["whistle"])
+    arrivals = _arrivals(delays, own)
+    places_m = _places_m(results.hydrophones, recording, whistle["start_s"])
+    speed_m_s = results.run.get("sound_speed_m_s")
+
+    names = results.run["recordings"][recording]["hydrophones"]
+    shown = sorted(names, key=lambda name: (name != own, name not in arrivals))[:_MOST_LANES]
+    middle_s = (whistle["start_s"] + whistle["end_s"]) / 2
+    half_s = np.clip(1.4 * (whistle["end_s"] - whistle["start_s"]) / frame_s, _LEAST_FRAMES, 2000) * frame_s / 2
+    top_hz = results.highest_hz(recording)
+    low_hz, high_hz = whistle["low_hz"] or 0, whistle["high_hz"] or top_hz
+    room_hz = max(0.3 * (high_hz - low_hz), 24 / frame_s)
+    band_hz = (max(min(low_hz, top_hz) - room_hz, 0), min(high_hz + room_hz, top_hz))
+    lanes = []
+    for name in filter(shown.__contains__, names):
+        lane = {"hydrophone": name, "series": names.index(name), "band_hz": band_hz} | arrivals.get(name, {})
+        at_s = middle_s + lane.get("delay_s", 0)
+        heard = shapes.records(members[members["hydrophone"] == name], WHISTLE_COLUMNS)
+        lane |= {"start_s": at_s - half_s, "end_s": at_s + half_s, "whistles": shapes.outlines(heard, contours, 1e-9)}
+        try:
+            sound = Spectrogram.of(results, recording, name, band_hz, 2)
+            noise = sound.noise(
+                at_s - max(half_s, _NOISE_FRAMES * frame_s), at_s + max(half_s, _NOISE_FRAMES * frame_s)
+            )
+            lane["image"] = data_url(decibels(sound.power(lane["start_s"], lane["end_s"], _COLUMNS), noise))
+            if len(names) > 1 and number in contours:
+                reach_s = _UNKNOWN_DELAY_FRAMES * frame_s
+                if speed_m_s and own in places_m:
+                    reach_s = max(np.linalg.norm(places_m[each] - places_m[own]) for each in shown) / speed_m_s
+                reach_s = max(1.1 * reach_s, 6 * frame_s, *(1.1 * abs(each["delay_s"]) for each in arrivals.values()))
+                lane["curve"] = _slide(results, recording, name, contours[number], reach_s)
+        except StenellaError:
+            pass  # the audio is gone, which the page says where the spectrograms would be
+        lanes.append(lane)
+    chart = _chart(places_m, own, arrivals, positions, names, speed_m_s) if own in places_m and speed_m_s else None
+    return {"whistle": whistle, "lanes": lanes, "map": chart}
+
+
+def _arrivals(delays: pd.DataFrame, own: str) -> dict[str, Json]:
+    """Each hydrophone's delay after `own`, directly or else by way of other pairs."""
+    pairs = shapes.records(delays, ("reference", "hydrophone", "delay_s", "sigma_s", "confidence"))
+    pairs = [pair for pair in pairs if pair["delay_s"] is not None]
+    pairs += [
+        pair | {"reference": pair["hydrophone"], "hydrophone": pair["reference"], "delay_s": -pair["delay_s"]}
+        for pair in pairs
+    ]
+    arrivals: dict[str, Json] = {own: {"delay_s": 0.0}}
+    reached = [own]
+    for name in reached:
+        for pair in pairs:
+            if pair["reference"] == name and pair["hydrophone"] not in arrivals:
+                direct = {"sigma_s": pair["sigma_s"], "confidence": pair["confidence"]} if name == own else {}
+                arrivals[pair["hydrophone"]] = {"delay_s": arrivals[name]["delay_s"] + pair["delay_s"]} | direct
+                reached.append(pair["hydrophone"])
+    return arrivals
+
+
+def _places_m(hydrophones: pd.DataFrame, recording: str, time_s: float) -> dict[str, np.ndarray]:
+    if hydrophones.empty:
+        return {}
+    own = hydrophones[hydrophones["recording"] == recording]
+    return {
+        name: np.array([np.interp(time_s, rows["time_s"].fillna(0), rows[axis]) for axis in ("x_m", "y_m", "z_m")])
+        for name, rows in own.groupby("hydrophone", sort=False)
+    }
+
+
+def _slide(results: Results, recording: str, hydrophone: str, contour: Contour, reach_s: float) -> Json:
+    """The evidence for the contour on a hydrophone at each lag, as the search for its delay first sees it."""
+    from stenella.delays.sliding import slide
+
+    margin_s = reach_s + _NOISE_FRAMES * results.scale.frame_s
+    start_s = contour.start_s - margin_s
+    samples, rate_hz = results.audio.read(recording, hydrophone, start_s, contour.end_s + margin_s)
+    curve = slide(contour, dsp.prepare(samples, rate_hz, results.scale, start_s=start_s), -reach_s, reach_s)
+    return {"lag_s": curve.lag_s.round(5), "score": curve.score.astype(float).round(1), "reach_s": reach_s}
+
+
+def _chart(
+    places_m: dict[str, np.ndarray],
+    own: str,
+    arrivals: dict[str, Json],
+    positions: pd.DataFrame,
+    names: list[str],
+    speed_m_s: float,
+) -> Json:
+    """The map, with the hyperbolas at the likeliest position's height, or else at the hydrophones'."""
+    everything_m = np.array(list(places_m.values()))
+    z_m, reach_m = everything_m[:, 2].mean(), 60 * np.ptp(everything_m, axis=0).max() + 1
+    if len(positions):
+        best = positions.sort_values("weight").iloc[-1]
+        z_m = z_m if pd.isna(best["z_m"]) else best["z_m"]
+        reach_m = max(reach_m / 6, 4 * np.linalg.norm([best["x_m"], best["y_m"], z_m] - places_m[own]))
+    curves = []
+    for name in filter(arrivals.__contains__, names):
+        x_m, y_m = hyperbola(places_m[own], places_m[name], speed_m_s * arrivals[name]["delay_s"], z_m, reach_m).T
+        curves.append({"series": names.index(name), "x_m": x_m.round(3), "y_m": y_m.round(3)})
+    return {
+        "hydrophones": [{"name": name, "x_m": [x_m], "y_m": [y_m]} for name, (x_m, y_m, _) in places_m.items()],
+        "positions": shapes.records(positions, (*POSITION_COLUMNS, "z_m", "sigma_z_m")) if len(positions) else [],
+        "curves": curves,
+    }

@@ -1,0 +1,151 @@
+// The spectrograms, one lane for each hydrophone: tiles on a canvas, under axes and contours.
+"use strict";
+
+const LANE_MARGIN = { left: 50, right: 12, top: 5 };
+const TILES_AT_ONCE = 3;
+const TILES_KEPT = 600;
+const PICK_PIXELS = 14;
+
+// Fetches only what is in view now, so that a long drag leaves no queue behind it.
+class Tiles {
+  #images = new Map();
+  #loading = new Set();
+
+  constructor(load, arrived) {
+    Object.assign(this, { load, arrived });
+  }
+
+  get(key) {
+    return this.#images.get(JSON.stringify(key));
+  }
+
+  // Start on those that are missing, and return whether there are any.
+  want(keys) {
+    const missing = keys.filter((key) => this.get(key) === undefined);
+    for (const key of missing) {
+      const name = JSON.stringify(key);
+      if (this.#loading.size >= TILES_AT_ONCE || this.#loading.has(name)) continue;
+      this.#loading.add(name);
+      this.load(key).then((image) => {
+        this.#loading.delete(name);
+        this.#images.set(name, image);
+        if (this.#images.size > TILES_KEPT) this.#images.delete(this.#images.keys().next().value);
+        this.arrived();
+      });
+    }
+    return missing.length > 0;
+  }
+}
+
+class Lanes {
+  #plots = [];
+
+  constructor(host, run, tiles) {
+    Object.assign(this, { host, run, tiles });
+    this.canvas = html("canvas");
+    this.marks = html("div", { class: "marks" });
+    this.playhead = html("div", { class: "playhead", hidden: "" });
+    host.append(this.canvas, this.marks, this.playhead);
+  }
+
+  // Return whether tiles are still to come.
+  draw({ recording, hydrophones, time_s, band_hz, whistles, chosen, heard }) {
+    const [width, height] = [this.host.clientWidth, this.host.clientHeight];
+    const laneHeight = Math.floor((height - 40) / hydrophones.length);
+    const ratio = devicePixelRatio;
+    Object.assign(this.canvas, { width: width * ratio, height: height * ratio });
+    const context = this.canvas.getContext("2d");
+    const wanted = [];
+    this.#plots = hydrophones.map((hydrophone, i) => {
+      const bottom = i === hydrophones.length - 1 ? 40 : 0;
+      const options = { margin: { ...LANE_MARGIN, bottom }, grid: "", name: `Hydrophone ${hydrophone}` };
+      const p = plot(width, laneHeight + bottom, timeAxis(time_s, recording.clock), frequencyAxis(band_hz), options);
+      Object.assign(p, { hydrophone, top: i * laneHeight + LANE_MARGIN.top });
+      p.whistles = whistles.filter((each) => each.hydrophone === hydrophone && each.end_s > time_s[0] && each.start_s < time_s[1]);
+      const named = recording.hydrophones.length > 1;
+      p.add(
+        p.whistles.map((each) => contour(p, each, this.#state(each, chosen))),
+        named && tag(8, 17, hydrophone, { class: `tag light ${hydrophone === heard ? "heard" : ""}` }),
+      );
+      context.save();
+      context.setTransform(ratio, 0, 0, ratio, LANE_MARGIN.left * ratio, p.top * ratio);
+      wanted.push(...this.#paint(context, p, recording, time_s));
+      context.restore();
+      return p;
+    });
+    this.marks.replaceChildren(...this.#plots.map((p) => p.root));
+    return this.tiles.want(wanted);
+  }
+
+  #state(whistle, chosen) {
+    const chosenCall = whistle.call != null && whistle.call === chosen?.call;
+    return [
+      whistle.whistle === chosen?.whistle ? "chosen" : chosenCall ? "called" : "",
+      whistle.verdict === "noise" ? "rejected" : "",
+      whistle.time_s ? "" : "boxed",
+    ].join(" ");
+  }
+
+  // Paint the tiles at hand, over those of the nearest levels, and return the keys of all that should be there.
+  #paint(context, p, recording, [start_s, end_s]) {
+    context.fillStyle = getComputedStyle(this.host).getPropertyValue("--sea");
+    context.beginPath();
+    context.rect(0, 0, p.width, p.height);
+    context.fill();
+    context.clip();
+    if (!this.run.has_audio) return [];
+    const { columns, finest_s, levels } = this.run.tiles;
+    const best = clamp(Math.round(Math.log2((end_s - start_s) / p.width / finest_s)), 0, levels - 1);
+    const keysAt = (level) => {
+      const length_s = columns * finest_s * 2 ** level;
+      const first = Math.floor(Math.max(start_s, recording.start_s) / length_s);
+      const count = Math.ceil(Math.min(end_s, recording.end_s) / length_s) - first;
+      return Array.from({ length: count }, (_, i) => ({ recording: recording.name, hydrophone: p.hydrophone, level, index: first + i }));
+    };
+    const keys = keysAt(best);
+    const standIns = keys.every((key) => this.tiles.get(key)) ? [] : [3, 2, -2, 1, -1].map((step) => best + step);
+    for (const key of [...standIns.filter((level) => level >= 0).flatMap(keysAt), ...keys]) {
+      const image = this.tiles.get(key);
+      const [left, right] = [0, 1].map((edge) => Math.round(p.x((key.index + edge) * columns * finest_s * 2 ** key.level)));
+      if (image) context.drawImage(image, left, p.y(recording.top_hz), right - left, p.y(0) - p.y(recording.top_hz));
+    }
+    return keys;
+  }
+
+  // What is under the pointer: {hydrophone, time_s, freq_hz, whistle}.
+  at(event) {
+    const box = this.host.getBoundingClientRect();
+    const p = this.#plots.findLast((each) => each.top <= event.clientY - box.top) ?? this.#plots[0];
+    const [x, y] = [event.clientX - box.left - LANE_MARGIN.left, event.clientY - box.top - p.top];
+    const distance = (each) => {
+      if (each.time_s) return Math.min(...each.time_s.map((t, i) => Math.hypot(p.x(t) - x, p.y(each.freq_hz[i]) - y)));
+      const [top, bottom] = [each.high_hz == null ? 0 : p.y(each.high_hz), p.y(each.low_hz ?? 0)];
+      return Math.hypot(clamp(x, p.x(each.start_s), p.x(each.end_s)) - x, clamp(y, top, bottom) - y);
+    };
+    const near = p.whistles.map((each) => [distance(each), each]).filter(([pixels]) => pixels < PICK_PIXELS);
+    const whistle = near.sort(([a], [b]) => a - b)[0]?.[1];
+    return { hydrophone: p.hydrophone, time_s: p.x.invert(x), freq_hz: p.y.invert(y), whistle, plot: p };
+  }
+
+  showPlayhead(time_s) {
+    const x = time_s == null ? -1 : this.#plots[0].x(time_s);
+    this.playhead.hidden = x < 0 || x > this.#plots[0].width;
+    this.playhead.style.left = `${LANE_MARGIN.left + x}px`;
+  }
+}
+
+function overview(width, recording, time_s) {
+  const { start_s, end_s, whistles, effort_s } = recording;
+  const step_s = (end_s - start_s) / whistles.length;
+  const across = timeAxis([start_s, Math.max(end_s, start_s + 1e-3)], recording.clock);
+  const up = { domain: [0, Math.max(...whistles, 1)], ticks: () => [] };
+  const p = plot(width, 60, across, up, { margin: { ...LANE_MARGIN, top: 0, bottom: 24 }, name: "Whistles through the recording" });
+  const analysed = effort_s.map((seconds, i) => (seconds ? `M${p.x(start_s + i * step_s)} 0H${p.x(start_s + (i + 1) * step_s) + 0.5}v${p.height}H${p.x(start_s + i * step_s)}z` : ""));
+  const [left, right] = time_s.map(p.x);
+  p.add(
+    svg("path", { class: "effort", d: analysed.join("") }),
+    bars(p, start_s, step_s, whistles),
+    svg("rect", { class: "window", x: left, y: 0.5, width: Math.max(right - left, 2), height: p.height - 1, rx: 2 }),
+  );
+  return p;
+}

@@ -1,0 +1,140 @@
+// The panels beside the spectrograms: the chosen call, and what the review implies.
+"use strict";
+
+const ANSWERS = { y: ["whistle", "Whistle"], n: ["noise", "Noise"], m: ["machine", "Machine"], u: ["unsure", "Unsure"] };
+
+function helpPanel() {
+  const tip = (what, how) => html("p", {}, html("b", {}, what), " ", how);
+  return html(
+    "div",
+    { class: "help" },
+    html("h2", {}, "Choose a contour"),
+    tip("Click one", "to see it closely, hear it and judge it. The comma and full stop keys step through them."),
+    tip("Drag", "or use the arrow keys to move. Scroll to zoom, with Shift for frequency."),
+    tip("Space", "plays the chosen whistle, or what is in view. Slow it down to hear high ones."),
+    tip("R", "starts a review of a random sample, to measure the precision."),
+  );
+}
+
+// While a sample is reviewed the tracer's confidence is `hidden`, so that it does not lead the eye.
+function callPanel({ whistle, lanes, map: scene, verdict }, clock, width, height, hidden) {
+  const several = lanes.length > 1;
+  const noun = whistle.kind === "machine" ? "Machine sound" : whistle.harmonic_of == null ? "Whistle" : "Harmonic";
+  const facts = [
+    several && `${noun} ${whistle.whistle} on ${whistle.hydrophone}`,
+    moment(clock, whistle.start_s),
+    !hidden && whistle.confidence != null && `confidence ${number(whistle.confidence, 2)}`,
+  ];
+  const laneHeight = several ? clamp(Math.floor((0.5 * height - 70) / lanes.length), 62, 120) : clamp(0.45 * height, 200, 400);
+  const chosen = (each) => several || each.whistle === whistle.whistle;
+  return [
+    html(
+      "div",
+      {},
+      html("div", { class: "heading" }, html("h2", {}, several && whistle.call != null ? `Call ${whistle.call}` : `${noun} ${whistle.whistle}`), verdict && html("span", { class: "verdict" }, `Judged: ${verdict}`)),
+      html("p", { class: "note" }, facts.filter(Boolean).join(" · ")),
+    ),
+    several ? aligned(lanes, whistle, width, laneHeight) : spectrogram(lanes[0], width, laneHeight, { across: since(lanes[0], whistle.start_s), margin: { left: 42, right: 2 }, chosen }),
+    scene ? located(scene, height - lanes.length * laneHeight - 182) : measured(whistle),
+  ].flat();
+}
+
+// An axis that counts from `zero_s`.
+function since({ start_s, end_s }, zero_s) {
+  const relative = axis([start_s - zero_s, end_s - zero_s]);
+  return { domain: [start_s, end_s], label: "Seconds from its start", ticks: (count) => relative.ticks(count).map(([value, text]) => [value + zero_s, text]) };
+}
+
+function aligned(lanes, whistle, width, laneHeight) {
+  const rows = lanes.map((lane, i) => {
+    const bottom = i === lanes.length - 1 ? 38 : 0;
+    const margin = { left: 26, right: 4, top: 3, bottom };
+    const across = since(lane, whistle.start_s + (lane.delay_s ?? 0));
+    return [
+      spectrogram(lane, width / 2, laneHeight + bottom, { across, margin, label: lane.hydrophone }),
+      delayCurve(lane, lane.hydrophone === whistle.hydrophone, width / 2, laneHeight + bottom, { ...margin, left: 12 }),
+    ];
+  });
+  const unit = frequencyAxis(lanes[0].band_hz).label;
+  return html("div", { class: "aligned" }, html("p", { class: "note" }, `Aligned by its delays (${unit})`), html("p", { class: "note" }, "Match with the chosen contour"), rows);
+}
+
+function delayCurve({ curve, delay_s, sigma_s, series }, own, width, height, margin) {
+  const reach_s = curve?.reach_s ?? Math.max(2 * Math.abs(delay_s ?? 0), 0.01);
+  const [low, high] = extent(curve?.score ?? []);
+  const up = { domain: [low, high + 0.42 * (high - low)], ticks: () => [] };
+  const p = plot(width, height, axis([-reach_s, reach_s], "Delay (ms)", { unit: 0.001 }), up, { margin, grid: "x", name: "Delay curve" });
+  const places = sigma_s ? clamp(1 - Math.floor(Math.log10(1000 * sigma_s)), 0, 4) : 2;
+  const text = own ? "reference" : delay_s == null ? "no delay found" : `${number(1000 * delay_s, places)}${sigma_s ? ` ± ${number(1000 * sigma_s, places)}` : ""} ms`;
+  const right = (delay_s ?? 0) > 0;
+  p.root.classList.add("curve");
+  p.add(
+    delay_s != null && line(p, [delay_s, delay_s], up.domain, { class: "line dashed", style: { color: "var(--soft)" } }),
+    curve && line(p, curve.lag_s, curve.score, { style: { color: own ? "var(--soft)" : colour(series) } }),
+    tag(p.x(delay_s ?? 0) + (right ? -6 : 6), 13, text, { "text-anchor": right ? "end" : "start" }),
+  );
+  return p.root;
+}
+
+function located(scene, height) {
+  const best = scene.positions.reduce((a, b) => (b.weight > a.weight ? b : a), scene.positions[0]);
+  const metres = (value, sigma) => `${number(value, sigma < 3 ? 1 : 0)} ± ${number(sigma, sigma < 3 ? 1 : 0)} m`;
+  const text = best
+    ? `East ${metres(best.x_m, best.sigma_x_m)}, north ${metres(best.y_m, best.sigma_y_m)}, up ${metres(best.z_m, best.sigma_z_m)}` +
+      (scene.positions.length > 1 ? `; the likeliest of ${scene.positions.length}, at ${percent(best.weight)}` : "") +
+      (best.track == null ? "" : `; track ${best.track}`)
+    : "This call was not located.";
+  return [movableMap({ ...scene, ringed: true }, () => Math.max(height, 240)), html("p", { class: "note", id: "position" }, text)];
+}
+
+function measured(whistle) {
+  const unit = whistle.high_hz > 3000 ? [1000, "kHz"] : [1, "Hz"];
+  const hertz = (value, per = "") => value != null && `${brief(value / unit[0])} ${unit[1]}${per}`;
+  const facts = [
+    ["Duration", `${brief(whistle.end_s - whistle.start_s)} s`],
+    ["Over the noise", whistle.snr_db != null && `${number(whistle.snr_db)} dB`],
+    ["Lowest", hertz(whistle.low_hz)],
+    ["Highest", hertz(whistle.high_hz)],
+    ["Start", hertz(whistle.start_hz)],
+    ["End", hertz(whistle.end_hz)],
+    ["Mean", hertz(whistle.mean_hz)],
+    ["Mean slope", hertz(whistle.mean_slope_hz_s, "/s")],
+    ["Inflections", whistle.inflections?.toString()],
+    ["Steps", whistle.steps?.toString()],
+    ["Species", whistle.species],
+    ["Label", whistle.label],
+  ];
+  return [
+    html("dl", {}, facts.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, String(value))])),
+    whistle.file && html("p", { class: "note" }, `${number(whistle.file_offset_s, 2)} s into ${whistle.file}`),
+  ].filter(Boolean);
+}
+
+function precisionChart({ precision: points, sampled }, width) {
+  const column = (name) => points.map((point) => point[name]);
+  const thresholds = column("threshold");
+  const across = axis([(thresholds[0] ?? 0) - 0.04, 0.94], "Lowest confidence kept", { least: 0.1 });
+  const p = plot(width, 146, across, axis([-0.04, 1.26], "Precision", { unit: 0.01, suffix: "%", least: 0.5 }), { margin: { left: 56, top: 0, right: 4 } });
+  if (!sampled) {
+    p.add(tag(p.width / 2, p.y(0.72), "The precision at each threshold appears here as you review.", { "text-anchor": "middle", style: { color: "var(--soft)" } }));
+    return p.root;
+  }
+  const target = ({ threshold, kept, precision, low, high }) =>
+    svg("rect", { class: "target", x: p.x(threshold - 0.05), width: p.x(0.1) - p.x(0), height: p.height },
+      svg("title", {}, `${plural(kept, "whistle")} at ${threshold} or more: ${percent(precision)} real (95% interval ${percent(low)} to ${percent(high)})`));
+  p.add(
+    svg("path", { class: "interval", d: path(p, [...thresholds, ...[...thresholds].reverse()], [...column("high"), ...column("low").reverse()]) }),
+    points.length === 1 && line(p, [thresholds[0], thresholds[0]], [points[0].low, points[0].high]),
+    line(p, thresholds, column("precision")),
+    dots(p, thresholds, column("precision")),
+    points.map((each) => each.precision != null && tag(p.x(each.threshold), p.y(each.precision) - 8, percent(each.precision), { "text-anchor": "middle" })),
+    points.map(target),
+  );
+  return p.root;
+}
+
+function progressText({ judged, sampled, whistles, unmatched, next }) {
+  const saved = judged ? `${plural(judged, "verdict")} saved, ${number(sampled)} from the random sample of ${plural(whistles, "whistle")}.` : `No verdicts yet on ${plural(whistles, "whistle")}.`;
+  const kept = unmatched ? ` ${number(unmatched)} more, on contours of an earlier run, are kept.` : "";
+  return saved + kept + (next == null && whistles ? " None are left." : sampled ? " The band is the 95% interval." : "");
+}
