@@ -1,8 +1,11 @@
 """`stenella run`, `live` and `info`."""
 
+import io
+import sys
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +13,10 @@ import stenella
 from stenella.cli.app import app
 from stenella.cli.options import Config, Output, Overwrite, Workers, with_settings
 from stenella.cli.progress import compiling_announced, counted, length, progress_shown, say
+from stenella.errors import StenellaError
+
+if TYPE_CHECKING:
+    from stenella.survey.provisional import LiveCall
 
 _MOST_LINES = 12  # of notes or problems; the tables have them all
 _MOST_FILES = 200
@@ -43,6 +50,60 @@ def run(
     summarise(results.run, output)
 
 
+@app.command()
+@with_settings("Sounds", "Time", "Site")
+def live(
+    output: Output,
+    source: Annotated[str | None, typer.Argument(metavar="[-]", help="A dash means standard input.")] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A sound card: its number, part of its name, or default.")
+    ] = None,
+    rate: Annotated[int | None, typer.Option(metavar="HZ", help="The sample rate; raw samples need it.")] = None,
+    channels: Annotated[int | None, typer.Option(metavar="N", help="By default the array's, or 1.")] = None,
+    format: Annotated[
+        str, typer.Option(metavar="NAME", help="Of raw samples: u8, s16le, s24le, s32le, f32le or f64le.")
+    ] = "s16le",
+    stall: Annotated[float, typer.Option(metavar="S", help="A longer pause in the input is a gap.")] = 2.0,
+    keep_audio: Annotated[bool, typer.Option(help="Keep the samples in DIR/audio once they are analysed.")] = True,
+    overwrite: Overwrite = False,
+    config: Config = None,
+    **settings: Any,
+) -> None:
+    """Analyse samples piped in (raw or WAV), or else a sound card, showing calls as they come. Ctrl-C ends it."""
+    if source not in (None, "-"):
+        raise StenellaError(f"live reads a pipe or a sound card. For {source}, use `stenella run`.")
+    piped = source or (device is None and not sys.stdin.isatty())
+    with compiling_announced():
+        results = stenella.live(
+            output,
+            io.FileIO(sys.stdin.fileno(), closefd=False) if piped else None,  # unbuffered: no lock to hang on at exit
+            device=device,
+            rate_hz=rate,
+            channels=channels,
+            sample_format=format,
+            stall_s=stall,
+            keep_audio=keep_audio,
+            overwrite=overwrite,
+            on_call=_show_call,
+            on_notice=say,
+            **settings,
+        )
+    summarise(results.run, output)
+
+
+def _show_call(call: "LiveCall") -> None:
+    line = (
+        f"{call.start_time[11:21]}Z {call.start_s:8.2f} to {call.end_s:.2f} s  "
+        f"{call.low_hz / 1000:.3g} to {call.high_hz / 1000:.3g} kHz  on {' '.join(call.hydrophones)}"
+    )
+    if call.place_m and call.sigma_m:
+        axes = zip("xyz", call.place_m, call.sigma_m, strict=True)
+        line += "  at " + ", ".join(f"{axis} {value:.0f} ± {sigma:.1f}" for axis, value, sigma in axes) + " m"
+        line += f" ({call.weight:.0%}; it has a mirror)" if call.weight < 0.95 else ""
+    with suppress(BrokenPipeError):  # Ctrl-C also ends whatever was reading, and the tables are still to be written
+        print(line, flush=True)
+
+
 def summarise(run: dict[str, Any], folder: Path) -> None:
     """Print what a run found, and exit with status 1 if any input failed."""
     counts = run["counts"]
@@ -58,7 +119,7 @@ def summarise(run: dict[str, Any], folder: Path) -> None:
         print(line)
     print(f"Report: {folder / 'report.html'}")
     if run["problems"]:
-        say(f"{counted(len(run['problems']), 'file')} could not be analysed in full:")
+        say("Some input could not be analysed:")
         for line in _first(run["problems"], "files.csv"):
             say(f"  {line}")
         raise typer.Exit(1)

@@ -131,7 +131,7 @@ def _opened(path: Path) -> tuple[AudioFile, list[Stamp | None]]:
     segments: tuple[Segment, ...] = (Segment(0, frames, 0.0),) if frames else ()
     if b"harp" in chunks and file.pcm:
         harp, rate_hz, segments = harp_segments(chunks[b"harp"], file.pcm, file.channels, frames)
-    _check_limits(rate_hz, file.channels)
+    check_limits(rate_hz, file.channels)
     duration_s = segments[-1].offset_s + segments[-1].frames / rate_hz if segments else 0
     if re.search(r"T\.wav$", path.name, re.IGNORECASE) and file.pcm and (file.pcm.encoding, file.channels) == ("i2", 1):
         with path.open("rb") as stored:
@@ -181,12 +181,12 @@ def _counted_frames(file: AudioFile) -> int:
     return frames
 
 
-def _check_limits(rate_hz: float, channels: int) -> None:
+def check_limits(rate_hz: float, channels: int, subject: str = "it") -> None:
     low_hz, high_hz = limits.RATE_HZ
     if not low_hz <= rate_hz <= high_hz:
-        raise StenellaError(f"its rate of {rate_hz:,.0f} Hz is outside the limits, {low_hz} to {high_hz:,} Hz")
-    if channels > limits.CHANNELS:
-        raise StenellaError(f"it has {channels} channels; the limit is {limits.CHANNELS}")
+        raise StenellaError(f"{subject} has a rate of {rate_hz:,.0f} Hz; the limits are {low_hz} and {high_hz:,}")
+    if not 1 <= channels <= limits.CHANNELS:
+        raise StenellaError(f"{subject} has {channels} channels; the limits are 1 and {limits.CHANNELS}")
 
 
 def _dated(file: AudioFile, stamps: list[Stamp | None], zone: tzinfo | None, name_pattern: str | None) -> AudioFile:

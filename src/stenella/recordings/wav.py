@@ -113,12 +113,10 @@ def _chunk_after_samples(file: BinaryIO, end: int, size: int, file_bytes: int) -
     return place if at_end or _CHUNK_ID.match(file.read(4)) else None
 
 
-def wav_header(rate_hz: int, channels: int, encoding: str, size: int, guano: str = "") -> bytes:
+def wav_header(rate_hz: int, channels: int, encoding: str, size: int) -> bytes:
     """The header for `size` bytes of samples. A size of 0 reads as all that follows it."""
     tag, width = next(key for key, known in _ENCODINGS.items() if known == encoding)
     form = struct.pack("<HHIIHH", tag, channels, rate_hz, rate_hz * channels * width, channels * width, 8 * width)
-    notes = guano.encode() + b"\n" * (len(guano.encode()) % 2)
     body = b"WAVEfmt " + struct.pack("<I", len(form)) + form
-    body += b"guan" + struct.pack("<I", len(notes)) + notes if notes else b""
     body += b"data" + struct.pack("<I", size)
     return b"RIFF" + struct.pack("<I", len(body) + size) + body

@@ -68,7 +68,7 @@ def finish(
     notes = [*run["notes"], *notes, *(f"{file}: {problem}." for file, problem in troubles if file not in failed)]
     run = run | {
         "notes": list(dict.fromkeys(notes)),
-        "problems": [f"{file}: {problem}." for file, problem in troubles if file in failed],
+        "problems": [*run["problems"], *(f"{file}: {problem}." for file, problem in troubles if file in failed)],
         "counts": counts,
         "complete": True,
     }

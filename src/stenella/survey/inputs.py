@@ -65,17 +65,17 @@ class Catalogue:
         )
         self._zone = zone_named(settings.timezone) if settings.timezone else None
         self._sites: dict[datetime | None, Site] = {}
-        self._wiring: Sequence[Wiring] = ()
+        self.wiring: Sequence[Wiring] = ()
         if settings.array:
             from stenella.deployment.array import read_array
 
             array = read_array(settings.array)
-            self._wiring, self._channels_are_named = array.wiring(), "channel" in array.table
+            self.wiring, self._channels_are_named = array.wiring(), "channel" in array.table
         if settings.name_pattern:
             compiled_pattern(settings.name_pattern)
 
     def of(self, audio: Paths | None) -> Inputs:
-        wiring = self._wiring
+        wiring = self.wiring
         if any(wire.files for wire in wiring):
             return self._separate_recorders(wiring, audio)
         if not audio:
@@ -106,7 +106,7 @@ class Catalogue:
 
     def fitted(self, file: AudioFile) -> AudioFile:
         """Mark a file whose channels are not those of the array."""
-        array, wiring = self._settings.array, self._wiring
+        array, wiring = self._settings.array, self.wiring
         needed = max(wire.channel for wire in wiring)
         if not file.channels or file.channels == needed or (file.channels > needed and self._channels_are_named):
             return file

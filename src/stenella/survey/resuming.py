@@ -25,6 +25,7 @@ def describe(command: str, settings: RunSettings) -> dict[str, Any]:
     return {
         "command": command,
         "complete": False,
+        "problems": [],
         "models": {
             path.relative_to(weights.SHIPPED).with_suffix("").as_posix(): _digest(path)
             for path in sorted(weights.SHIPPED.rglob("*.onnx"))

@@ -91,17 +91,24 @@ class Grid:
                 if to_s > after_s and (span := self._span(recording, from_s, to_s, heard)):
                     yield span
 
-    def latest(self, recording: Recording, length_s: float) -> Span | None:
-        """A span off the grid, over the last `length_s` of the audio, for provisional results."""
-        *_, (start_s, end_s, heard) = _blocks(recording)
-        from_s = math.floor((end_s - length_s) / self.frame_s) * self.frame_s
-        return self._span(recording, max(start_s, from_s), end_s, heard, context_s=0)
+    def is_closed(self, span: Span, heard_s: float) -> bool:
+        """Whether audio after `heard_s` can no longer change the span, or what it reads."""
+        return heard_s > max(span.end_s, span.start_s + self._context_s) + 2 * self.margins_s(span.start_s)[1]
 
-    def _span(
-        self, recording: Recording, start_s: float, end_s: float, heard: list[_Heard], context_s: float = math.inf
-    ) -> Span | None:
-        lead_s, tail_s = self.margins_s(start_s)
-        context_s = min(context_s, _CONTEXT_FRAMES * self.frame_s, self.span_s)
+    def provisional(self, recording: Recording, after_s: float) -> Iterator[Span]:
+        """Spans off the grid, from `after_s` to the end of the audio."""
+        for start_s, end_s, heard in _blocks(recording):
+            if end_s > after_s and (
+                span := self._span(recording, max(start_s, self._on_frames(after_s)), end_s, heard)
+            ):
+                yield span
+
+    @property
+    def _context_s(self) -> float:
+        return min(_CONTEXT_FRAMES * self.frame_s, self.span_s)
+
+    def _span(self, recording: Recording, start_s: float, end_s: float, heard: list[_Heard]) -> Span | None:
+        (lead_s, tail_s), context_s = self.margins_s(start_s), self._context_s
         excerpts = []
         for each in heard:
             if each.start_s < end_s and each.end_s > start_s:
