@@ -1,0 +1,86 @@
+"""How strongly a spectrogram's cells speak for a tone: cell by cell, and summed along a shifted contour."""
+
+import numpy as np
+
+from stenella.compiled import kernel
+
+_GUARD_BINS, _FLANK_BINS, _FLANK_FRAMES = 2, 6, 5
+# These turn sums of flank amplitudes into a level that noise alone, of mean amplitude 0.886, seldom takes past 1.
+_LASTING = 0.93 / (0.886 * _FLANK_BINS)
+_BRIEF = np.float32(0.78 / (0.886 * 2 * _FLANK_BINS))
+
+
+@kernel
+def _nats(snr: np.float32) -> np.float32:
+    """The log likelihood ratio of a tone 3 dB above the noise, ln I0(2 sqrt(2 snr)) - 2, within 0.15 up to 10 dB.
+
+    Above that it grows as the fourth root, so that one loud cell cannot outvote a whole faint call.
+    """
+    return np.float32(10.2) * np.sqrt(np.sqrt(snr + np.float32(2))) - np.float32(14)
+
+
+def contrast(snr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's power over the louder of its two flanks, and the evidence that this gives: both (frame, bin).
+
+    Passing ships, fish and divers raise humps that last too briefly to count as background. A tone is narrower.
+    """
+    frames, bins = snr.shape
+    flanks = np.empty((frames, bins + _FLANK_BINS + 2 * _GUARD_BINS + 1), np.float32)
+    sharp, nats = np.empty_like(snr), np.empty_like(snr)
+    _contrast(
+        snr,
+        flanks,
+        np.zeros(flanks.shape[1], np.float32),
+        np.ones(flanks.shape[1] + _FLANK_BINS, np.float32),
+        sharp,
+        nats,
+    )
+    return sharp, nats
+
+
+@kernel
+def _contrast(
+    snr: np.ndarray, flanks: np.ndarray, total: np.ndarray, roots: np.ndarray, sharp: np.ndarray, nats: np.ndarray
+) -> None:
+    frames, bins = snr.shape
+    pad, across = np.uint64(_FLANK_BINS + _GUARD_BINS), np.uint64(_FLANK_BINS + 2 * _GUARD_BINS + 1)
+    for frame in range(-_FLANK_FRAMES, frames):
+        newest, oldest = frame + _FLANK_FRAMES, frame - _FLANK_FRAMES - 1
+        if newest < frames:
+            for at in range(np.uint64(bins)):
+                roots[pad + at] = np.sqrt(snr[newest, at])  # amplitudes, in which a loud neighbour weighs less
+            for at in range(np.uint64(len(total))):
+                flank = np.float32(0)
+                for offset in range(_FLANK_BINS):
+                    flank += roots[at + np.uint64(offset)]
+                flanks[newest, at] = flank
+                total[at] += flank
+        if oldest >= 0:
+            for at in range(len(total)):
+                total[at] -= flanks[oldest, at]
+        if frame >= 0:
+            lasting = np.float32(_LASTING / (min(newest, frames - 1) - max(oldest, -1)))
+            for at in range(np.uint64(bins)):
+                slow = lasting * (total[at] if total[at] > total[at + across] else total[at + across])
+                brief = _BRIEF * (flanks[frame, at] + flanks[frame, at + across])
+                level = slow if slow > brief else brief
+                sharp[frame, at] = snr[frame, at] / (level * level if level > 1 else np.float32(1))
+            for at in range(bins):
+                nats[frame, at] = _nats(sharp[frame, at])
+
+
+@kernel
+def sum_along(snr: np.ndarray, first_frame: int, bins: np.ndarray, out: np.ndarray) -> None:
+    """Add to out[k] the evidence along fractional `bins`, one to a frame from `first_frame + k`.
+
+    Cells outside the spectrogram say nothing either way.
+    """
+    for point in range(len(bins)):
+        below = int(bins[point])
+        if below < 0 or below + 1 >= snr.shape[1]:
+            continue
+        above_share = np.float32(bins[point] - below)
+        frame = first_frame + point
+        for shift in range(max(-frame, 0), min(len(out), len(snr) - frame)):
+            low, high = snr[frame + shift, below], snr[frame + shift, below + 1]
+            out[shift] += _nats(low + above_share * (high - low))

@@ -1,0 +1,120 @@
+"""Correlate all of a call's cells at once: its harmonics, sidebands and noisy parts.
+
+One thin ridge of a real call is at the mercy of the echoes at its own frequencies. Across many bands they average out.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from stenella.delays.baseband import Excerpt, power_of, unstretch
+from stenella.delays.gcc import around_zero, summit
+from stenella.delays.sliding import peaks
+from stenella.records import Contour
+
+_CELL_SNR = 4  # with as much in both neighbouring frames, which noise manages in one cell of 10,000
+_EVEN_SNR = 10  # louder cells count little more than this, as in the phase transform
+_RIDGE_BINS = 3
+_RICH = 1  # cells beside the ridge for each on it, above which pooling repays its cost
+
+
+class Pool(NamedTuple):
+    """The spectrum of a call's cells alone, from line `first` on."""
+
+    first: int
+    lines: np.ndarray
+    richness: float
+
+
+class Peak(NamedTuple):
+    lag_s: float  # between the two excerpts' own times
+    sigma_s: float
+    snr: float
+    lead: float  # its height over that of the best other peak
+
+
+def pool_of(excerpt: Excerpt, contour: Contour) -> Pool | None:
+    """Keep the cells that last while the contour does. None if there is little but the ridge itself."""
+    channel, hop = excerpt.channel, len(excerpt.samples) // excerpt.hops
+    time_s = excerpt.start_s + channel.hop_s * np.arange(1, excerpt.hops)
+    start, stop = np.searchsorted(time_s, [contour.start_s - 2 * channel.hop_s, contour.end_s + 2 * channel.hop_s])
+    cells = frames_of(excerpt.samples[start * hop : (stop + 1) * hop], hop)
+    low, high = math.ceil(channel.band_hz[0] / channel.bin_hz), len(channel.noise) - 1
+    gain = np.zeros(cells.shape[1], np.float32)
+    gain[low:high] = 1 / np.sqrt(channel.noise[low:high] + 1e-35)
+    cells *= gain
+    snr = power_of(cells)
+    snr /= max(typical_power(snr[:, low:high]), 1)  # the sea may be louder than usual
+
+    frame, at = lasting_cells(snr)
+    ridge = np.interp(time_s[start:stop], contour.time_s, contour.freq_hz) / channel.bin_hz
+    on_ridge = np.count_nonzero(np.abs(at - ridge[frame]) <= _RIDGE_BINS)
+    richness = (len(at) - on_ridge) / max(on_ridge, len(snr))
+    if richness < _RICH:
+        return None
+    spectrum = fft.rfft(np.pad(sound_of(cells, snr, (frame, at)), (start * hop, 0)), len(excerpt.samples))
+    lowest, highest = np.sort(at)[[len(at) // 200, -1 - len(at) // 200]].tolist()
+    first = max((lowest - 1) * excerpt.hops // 2, 1)
+    lines = spectrum[first : (highest + 2) * excerpt.hops // 2]
+    return Pool(first, _evened(lines, excerpt.hops, float(power_of(lines).mean())), richness)
+
+
+def frames_of(samples: np.ndarray, hop: int) -> np.ndarray:
+    """The spectra of Hann frames two hops long: (frame, bin)."""
+    window = (0.5 - 0.5 * np.cos(np.pi * np.arange(2 * hop) / hop)).astype(np.float32)
+    return fft.rfft(np.lib.stride_tricks.sliding_window_view(samples, 2 * hop)[::hop] * window)
+
+
+def typical_power(power: np.ndarray) -> float:
+    """The mean of exponential noise, from the lower quartile of a sample, which calls hardly move."""
+    sample = np.sort(power[::3, ::7], axis=None)
+    return float(sample[len(sample) // 4]) / 0.288
+
+
+def lasting_cells(snr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The frames and bins of loud cells with loud neighbours before and after, which leaves out clicks."""
+    loud = snr > _CELL_SNR
+    near = loud.copy()
+    for shift in (1, 2):
+        near[:, shift:] |= loud[:, :-shift]
+        near[:, :-shift] |= loud[:, shift:]
+    frame, at = np.divmod(np.flatnonzero(loud[1:-1] & near[2:] & near[:-2]), snr.shape[1])
+    return frame + 1, at
+
+
+def sound_of(cells: np.ndarray, snr: np.ndarray, chosen: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """The samples that the chosen cells alone make, with their levels evened out."""
+    kept = np.zeros_like(cells)
+    kept[chosen] = cells[chosen] / np.sqrt(snr[chosen] + _EVEN_SNR)
+    halves = fft.irfft(kept).reshape(len(cells), 2, -1)
+    halves[1:, 0] += halves[:-1, 1]
+    return np.concatenate([halves[:, 0].ravel(), halves[-1, 1]])
+
+
+def pooled_peaks(pool: Pool, other: Excerpt, reach_s: float, stretch: float, middle: float) -> list[Peak]:
+    """The two best peaks of the correlation's envelope, after undoing a stretch about a share `middle` of the way."""
+    lines = other.band(pool.first, len(pool.lines))
+    if stretch:
+        lines = unstretch(lines, pool.first, stretch, middle)
+    cross = _evened(lines, other.hops, 0.1) * pool.lines.conj()
+    size = fft.next_fast_len(2 * len(cross))
+    step_s = other.hops * other.channel.hop_s / size
+    envelope = np.abs(around_zero(fft.ifft(cross, size, norm="forward"), math.ceil(reach_s / step_s)))
+    noise = float(np.vdot(cross, cross).real) + 1e-30
+    tops = [at for at in peaks(envelope, 3, 2) if 0 < at < len(envelope) - 1 and envelope[at] > 0]
+    found = []
+    for at in tops[:2]:
+        before, top, after = envelope[at - 1 : at + 2].tolist()
+        snr, bend = top**2 / noise, max(2 - (before + after) / top, 1e-4)
+        rival = max((float(envelope[each]) for each in tops if each != at), default=top / 4)
+        lag_s = (summit(envelope, at) - len(envelope) // 2) * step_s
+        found.append(Peak(lag_s, step_s / math.sqrt(2 * snr * bend), snr, top / rival))
+    return found
+
+
+def _evened(lines: np.ndarray, hops: int, floor: float) -> np.ndarray:
+    """Divided by their level over two bins, so that the frequencies at which a call lingers do not rule."""
+    level = np.sqrt(np.add.reduceat(power_of(lines), np.arange(0, len(lines), hops)) / hops + np.float32(floor + 1e-30))
+    return lines * np.repeat(1 / level, hops)[: len(lines)]

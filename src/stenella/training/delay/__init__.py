@@ -1,0 +1,123 @@
+"""Teach the default delay estimator to choose among its readings, and how far to trust them."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from stenella.datasets.noises import read_noises
+from stenella.delays.chooser import FEATURES, table
+from stenella.delays.default import default_scale, readings
+from stenella.exchange import read_contours
+from stenella.training.delay.network import Chooser, surprise
+from stenella.training.delay.scenes import Scene, random_scene
+from stenella.training.export import export
+from stenella.training.loop import Progress, fit
+
+_NEAR_HOPS = 4  # a set with no reading this near the truth has not found the sound
+_MOST_READINGS = 64
+_BATCH_SETS = 96
+_HELD_OUT = 0.05
+_JITTER = 0.06  # of each feature's deviation: keeps the network from leaning on the simulator's fine detail
+
+
+class Example(NamedTuple):
+    """One set of readings, and each one's error in hops; NaN if none of them should be believed."""
+
+    readings: np.ndarray
+    errors: np.ndarray
+
+
+def train_delay(
+    output: Path,
+    *,
+    noise: Sequence[Path] = (),
+    contours: Sequence[Path] = (),
+    examples: int = 14_000,
+    steps: int = 8000,
+    seed: int = 0,
+    learning_rate: float = 4e-3,
+    device: str = "cpu",
+    resume: bool = False,
+    credit: str = "",
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Simulate `examples` clips, from these noise recordings and contour files too, and fit the chooser to them."""
+    began_s = time.process_time()
+    shapes = [each for path in contours for each in read_contours(path) if each.duration_s >= 0.09]
+    noises = [each.samples for each in read_noises(noise)] if noise else []
+    scenes = []
+    for number in range(examples):
+        scenes.append(examples_of(random_scene(np.random.default_rng([seed, number]), shapes, noises)))
+        if progress:
+            progress(number + 1, examples + steps, np.nan)
+    recipe = {
+        "examples": examples,
+        "contours": [path.name for path in contours],
+        "noise": [path.name for path in noise],
+        "credit": credit,
+        "simulation_cpu_s": round(time.process_time() - began_s),
+    }
+    fitting: Progress | None = progress and (lambda done, _, loss: progress(examples + done, examples + steps, loss))
+    settings = {"steps": steps, "seed": seed, "learning_rate": learning_rate}
+    return fit_chooser(
+        scenes, output.with_suffix(".onnx"), recipe, settings, device=device, resume=resume, progress=fitting
+    )
+
+
+def examples_of(scene: Scene) -> list[Example]:
+    """The deep search's set, and the first two sightings' as a quick look, or `stenella run`, would have them."""
+    hop_s, made = default_scale(scene.rate_hz).hop_s, []
+    for number, found in enumerate(readings(scene.audio, scene.rate_hz, scene.max_delay_s)[:3]):
+        if not (found := found[:_MOST_READINGS]):
+            continue
+        read_s, errors = np.array([each.delay_s for each in found]), np.full(len(found), np.nan)
+        # A ship's delay is the answer for a clip whose call is not found, but never the answer for a contour.
+        for truths_s in (scene.delays_s, [scene.ship_s] if number == 0 and scene.ship_s is not None else []):
+            if truths_s and np.isnan(errors[0]):
+                apart = np.abs(read_s[:, None] - truths_s).min(axis=1) / hop_s
+                errors = apart if apart.min() < _NEAR_HOPS else errors
+        made.append(Example(table(found, hop_s), errors.astype(np.float32)))
+    return made
+
+
+def fit_chooser(
+    scenes: list[list[Example]], output: Path, recipe: dict[str, Any], settings: dict[str, Any], **running: Any
+) -> dict[str, Any]:
+    held = int(_HELD_OUT * len(scenes)) + 1
+    train, test = ([each for scene in part for each in scene] for part in (scenes[held:] or scenes, scenes[:held]))
+    train.sort(key=lambda each: len(each.errors))
+    rows = torch.tensor(np.concatenate([each.readings for each in train]))
+    deviation = rows.std(dim=0).clamp(min=0.25)
+    jitter = _JITTER * deviation * ~((rows == 0) | (rows == 1)).all(dim=0)
+    torch.manual_seed(settings["seed"])
+    model, (inputs, errors) = Chooser(rows.mean(dim=0), deviation), _padded(train)
+
+    def loss(rng: np.random.Generator, device: torch.device) -> torch.Tensor:
+        halves = []
+        for half in np.array_split(np.sort(rng.integers(len(train), size=_BATCH_SETS)), 2):  # less padding this way
+            batch = inputs[half, : (width := len(train[half[-1]].errors))]
+            batch = batch + jitter * torch.randn_like(batch) * (batch != 0)
+            halves.append(surprise(model, batch.to(device), errors[half, :width].to(device)))
+        return torch.cat(halves).mean()
+
+    def optimizer(parameters: Any, lr: float) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(parameters, lr=lr, weight_decay=0.1, fused=True)
+
+    budget = fit(model, loss, output, optimizer=optimizer, settings={"scenes": len(scenes)}, **settings, **running)
+    with torch.no_grad():
+        scores = {"held_out_surprise": round(float(surprise(model, *_padded(test or train)).mean()), 3)}
+    recipe = {"model": "delay", **recipe, **settings, "budget": budget, "scores": scores, "features": FEATURES}
+    example = {"readings": torch.zeros(1, 3, len(FEATURES))}
+    return export(
+        model, example, output, recipe, outputs=("log_mass", "log_scale", "nothing"), free_axes={"readings": [1]}
+    )
+
+
+def _padded(examples: list[Example]) -> tuple[torch.Tensor, torch.Tensor]:
+    inputs, errors = ([torch.tensor(each) for each in column] for column in zip(*examples, strict=True))
+    pad = torch.nn.utils.rnn.pad_sequence
+    return pad(inputs, batch_first=True), pad(errors, batch_first=True)

@@ -1,0 +1,245 @@
+"""Two-channel clips with known delays, as varied as the default estimator must handle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from stenella import simulation as sim
+from stenella.delays.baseband import phasors
+from stenella.records import Contour
+from stenella.simulation import log_uniform
+
+
+class Scene(NamedTuple):
+    audio: np.ndarray
+    rate_hz: float
+    max_delay_s: float
+    delays_s: list[float]  # of the sounds to be timed, any of which is right; none if the channels share nothing
+    ship_s: float | None  # of noise that both channels share, which is the answer only when no call can be found
+
+
+@dataclass
+class _Draft:
+    rng: np.random.Generator
+    rate_hz: float
+    max_delay_s: float
+    noise: np.ndarray
+    sound: np.ndarray
+    delays_s: list[float] = field(default_factory=list)
+
+    def delay_s(self) -> float:
+        return self.rng.uniform(-self.max_delay_s, self.max_delay_s)
+
+    def start_s(self, duration_s: float, delay_s: float) -> float:
+        """Inside the clip on both channels, or one time in ten cut by its edge."""
+        spare_s = self.noise.shape[1] / self.rate_hz - duration_s
+        edges_s = (max(-delay_s, 0), spare_s - max(delay_s, 0))
+        if self.rng.random() < 0.1:
+            return float(self.rng.choice(edges_s + np.array([-1, 1]) * self.rng.uniform(0, 0.6) * duration_s))
+        return self.rng.uniform(*sorted(edges_s))
+
+
+def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: Sequence[np.ndarray]) -> Scene:
+    """`contours` and `noises` are real ones to use beside the simulator's own; either may be empty."""
+    rate_hz = 96_000 if rng.random() < 0.3 else 48_000
+    count = round(rng.choice([0.8, 1.2, 1.6, 2.0]) * rate_hz)
+    near = rng.random() < 0.42
+    max_delay_s = log_uniform(rng, 0.004, 0.05) if near else rng.uniform(0.05, 0.35) * count / rate_hz
+    *own, ship = _noises(rng, noises, count, rate_hz)
+    draft = _Draft(rng, rate_hz, max_delay_s, np.array(own), np.zeros((2, count), np.float32))
+
+    kind = rng.choice(["whistle", "pulsed", "broadband", "unrelated"], p=[0.59, 0.11, 0.13, 0.17])
+    ship_s = None
+    if kind != "unrelated" and rng.random() < (0.65 if near else 0.08):
+        ship_s = draft.delay_s()
+        reverberant, level = rng.random() < 0.3, log_uniform(rng, 0.4, 2.5)
+        for channel in (0, 1):
+            heard = sim.convolve(ship, _harbour(rng, rate_hz))[:count] if reverberant else ship
+            draft.noise[channel] += _shifted(heard * (level / sim.typical_level(heard)), channel * ship_s * rate_hz)
+
+    if kind == "whistle":
+        snr_db = rng.uniform(1.5, 9) if rng.random() < 0.55 else rng.uniform(9, 36)
+        for fainter_db in (0, rng.uniform(0, 8))[: 1 + (rng.random() < 0.1)]:
+            _add_whistle(draft, _shape(rng, contours, rate_hz), snr_db - fainter_db)
+    elif kind == "pulsed":
+        _add_pulsed_call(draft)
+    elif kind == "broadband" and (ship_s is None or rng.random() < 0.2):
+        _add_broadband(draft)
+        draft.delays_s += [] if ship_s is None else [ship_s]
+    elif kind == "unrelated":
+        _add_unrelated(draft, contours)
+
+    audio = draft.noise + draft.sound
+    if rng.random() < 0.08:
+        audio[1] *= -1
+    if rng.random() < (0.4 if kind == "pulsed" else 0.04):  # a codec's cut-off, above the calls
+        spectra = fft.rfft(audio)
+        spectra[:, int(spectra.shape[1] * rng.uniform(0.5 if kind == "pulsed" else 0.8, 0.9)) :] *= 1e-4
+        audio = fft.irfft(spectra, count)
+    return Scene(audio, rate_hz, max_delay_s, draft.delays_s, ship_s)
+
+
+def _noises(rng: np.random.Generator, clips: Sequence[np.ndarray], count: int, rate_hz: float) -> list[np.ndarray]:
+    """Three that have nothing in common. Recordings are played at the scene's rate, whatever their own."""
+    if len(clips) < 3 or rng.random() < 0.15:
+        return [sim.sea_noise(rng, count, rate_hz) for _ in range(3)]
+    return [sim.excerpt([clips[at]], rng, count) for at in rng.choice(len(clips), 3, replace=False)]
+
+
+def _shape(rng: np.random.Generator, contours: Sequence[Contour], rate_hz: float) -> Contour:
+    top_hz = 0.42 * rate_hz
+    if contours and rng.random() < 0.55:
+        traced = sim.resample_contour(contours[rng.integers(len(contours))])
+        points = min(round(log_uniform(rng, 0.09, 0.8) / 0.002), len(traced.time_s))
+        part = slice(first := rng.integers(len(traced.time_s) - points + 1), first + points)
+        higher = min(log_uniform(rng, 0.6, 1.5), top_hz / traced.freq_hz[part].max())
+        contour = sim.scale_contour(Contour(traced.time_s[part], traced.freq_hz[part]), start_s=0, higher=higher)
+    else:
+        contour = sim.random_contour(rng, duration_s=(0.09, 0.9), band_hz=(3500, min(top_hz, 30_000)))
+    if rng.random() < 0.4:  # straight between a few points, as if traced by hand
+        knots_s = np.linspace(0, contour.end_s, 2 + int(contour.end_s / log_uniform(rng, 0.01, 0.08)))
+        knots_hz = np.interp(knots_s, contour.time_s, contour.freq_hz) + rng.normal(0, 35, len(knots_s))
+        contour = Contour(contour.time_s, np.interp(contour.time_s, knots_s, knots_hz))
+    return contour
+
+
+def _voice(rng: np.random.Generator, contour: Contour) -> sim.Voice:
+    if rng.random() < 0.45:
+        return sim.random_voice(contour, rng)
+    if rng.random() < 0.3:
+        return sim.make_voice(contour, rng)
+    return sim.make_voice(contour, rng, harmonics=(rng.uniform(0, 0.6),), fading_db=rng.uniform(0, 6))
+
+
+def _add_whistle(draft: _Draft, contour: Contour, snr_db: float) -> None:
+    rng, delay_s = draft.rng, draft.delay_s()
+    voice, start_s = _voice(rng, contour), draft.start_s(contour.duration_s, delay_s)
+    sea = rng.choice(["free", "shallow", "any"], p=[0.25, 0.45, 0.3])
+    # Hydrophones close together see an animal from one direction, and so with nearly the same Doppler.
+    moving = rng.random() < (0.65 if draft.max_delay_s > 0.05 else 0.15)
+    speed = moving * log_uniform(rng, 0.4, 3.5) / 1500
+    wander = log_uniform(rng, 0.3, 8) * (rng.random() < 0.12)
+    own_fading_db = rng.uniform(1, 6) * (rng.random() < 0.2)
+    uneven_db = rng.uniform(0, 18) if rng.random() < 0.25 else abs(rng.normal(0, 1))
+    for channel, louder_db in enumerate(rng.permutation([0, uneven_db])):
+        heard = sim.fade(voice, rng, own_fading_db) if own_fading_db else voice
+        heard = sim.wander(heard, rng, wander, log_uniform(rng, 0.04, 0.3)) if wander else heard
+        response = {"free": None, "shallow": _shallows, "any": sim.random_echoes}[sea]
+        arrival_s, stretch = start_s + channel * delay_s, 1 + speed * rng.normal()
+        _add_voice(
+            draft, channel, heard, arrival_s, stretch, response and response(rng, draft.rate_hz), snr_db + louder_db
+        )
+    draft.delays_s.append(delay_s)
+
+
+def _add_voice(
+    draft: _Draft,
+    channel: int,
+    voice: sim.Voice,
+    start_s: float,
+    stretch: float,
+    response: np.ndarray | None,
+    snr_db: float,
+) -> None:
+    first, sound = sim.sound_of(voice, draft.rate_hz, delay_s=start_s, stretch=stretch)
+    if response is not None:
+        sound = sim.convolve(sound, response / np.linalg.norm(response))
+    loudest = 1 + int(np.square(voice.levels).sum(axis=1).argmax())
+    along = Contour(voice.time_s, loudest * voice.freq_hz)
+    gain = sim.gain_for_snr(draft.noise[channel, :24_000], draft.rate_hz, along, snr_db)
+    sim.mix_in(draft.sound[channel], first, sound, gain / np.sqrt(np.mean(voice.levels[loudest - 1] ** 2) / 2))
+
+
+def _shallows(rng: np.random.Generator, rate_hz: float) -> np.ndarray:
+    """A strong surface echo and a weak one from the bottom. One time in ten the surface's is the louder."""
+    response = np.zeros(int(0.2 * rate_hz), np.float32)
+    tail = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-30, -9), decay_s=rng.uniform(0.01, 0.045))
+    response[: len(tail)] = tail
+    surface_s = rng.uniform(0.001, 0.025) if rng.random() < 0.6 else log_uniform(rng, 0.0003, 0.05)
+    response[round(surface_s * rate_hz)] -= rng.uniform(0.25, 0.85) if rng.random() < 0.9 else rng.uniform(1, 2)
+    response[round(rng.uniform(0.015, 0.19) * rate_hz)] += rng.uniform(0, 0.4)
+    return response
+
+
+def _harbour(rng: np.random.Generator, rate_hz: float) -> np.ndarray:
+    """Many early reflections, and reverberation that may outweigh the direct path."""
+    response = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-8, 9), decay_s=log_uniform(rng, 0.01, 0.06))
+    for _ in range(rng.integers(1, 6)):
+        response[round(log_uniform(rng, 0.0002, 0.015) * rate_hz)] += rng.normal(0, 0.4)
+    return response
+
+
+def _add_pulsed_call(draft: _Draft) -> None:
+    """A stack of harmonics on a low, slow fundamental, as from a killer or pilot whale."""
+    rng, delay_s = draft.rng, draft.delay_s()
+    longest_s = min(0.85 * draft.noise.shape[1] / draft.rate_hz, 1.4)
+    shape = str(rng.choice(["steps", "flat", "meander", "arch"]))
+    contour = sim.random_contour(rng, shape=shape, duration_s=(0.3, longest_s), band_hz=(500, 2600))
+    numbers = np.arange(1, 2 + min(int(rng.uniform(6000, 14_000) / contour.freq_hz.mean()), 13))
+    levels = np.exp(-np.abs(numbers - rng.uniform(1, 5)) / rng.uniform(2, 8)) * rng.lognormal(0, 0.4, len(numbers))
+    voice = sim.make_voice(contour, rng, harmonics=tuple(levels[1:] / levels[0]), fading_db=rng.uniform(1, 5))
+    voice = sim.wander(sim.fade(voice, rng, 4), rng, log_uniform(rng, 0.02, 0.5), 0.01)
+    start_s, snr_db = draft.start_s(contour.duration_s, delay_s), rng.uniform(4, 32)
+    response = _harbour if rng.random() < 0.7 else sim.random_echoes
+    speed = log_uniform(rng, 0.01, 2) / 1500 * min(draft.max_delay_s / 0.1, 1)
+    for channel in (0, 1):
+        arrival_s, stretch = start_s + channel * delay_s, 1 + speed * rng.normal()
+        _add_voice(draft, channel, voice, arrival_s, stretch, response(rng, draft.rate_hz), snr_db + rng.normal(0, 2))
+    draft.delays_s.append(delay_s)
+
+
+def _broadband_sound(draft: _Draft) -> np.ndarray:
+    """Clicks, or noise in any band that is steady or comes in one burst; from barely detectable to loud."""
+    rng, count = draft.rng, draft.noise.shape[1]
+    if rng.random() < 0.5:
+        return sim.click_train(rng, count, draft.rate_hz) * log_uniform(rng, 2, 80)
+    spectrum = fft.rfft(sim.coloured_noise(rng, count, db_per_octave=rng.uniform(-6, 2), ripple_db=3))
+    share = log_uniform(rng, 0.01, 1)
+    low = int(len(spectrum) * (1 - share) * rng.random() ** 2)
+    spectrum[:low] = spectrum[low + int(share * len(spectrum)) :] = 0
+    sound, length = fft.irfft(spectrum, count), count
+    if rng.random() < 0.5:
+        length = int(count * log_uniform(rng, 0.005, 0.5))
+        sound *= np.roll(np.pad(np.hanning(length), (0, count - length)), rng.integers(count - length))
+    return sound / sound.std() * np.sqrt(log_uniform(rng, 2, 400) / np.sqrt(count))
+
+
+def _add_broadband(draft: _Draft) -> None:
+    rng, delay_s, sound = draft.rng, draft.delay_s(), _broadband_sound(draft)
+    response = (None, _shallows, sim.random_echoes, _harbour)[rng.choice(4, p=[0.4, 0.3, 0.2, 0.1])]
+    for channel in (0, 1):
+        heard = sim.convolve(sound, response(rng, draft.rate_hz))[: len(sound)] if response else sound
+        draft.sound[channel] += _shifted(heard, channel * delay_s * draft.rate_hz)
+    draft.delays_s.append(delay_s)
+
+
+def _add_unrelated(draft: _Draft, contours: Sequence[Contour]) -> None:
+    """Different whistles, two renditions of one signature, a whistle on one channel, different clicks, or nothing."""
+    rng = draft.rng
+    kind = rng.choice(["different", "alike", "one", "broadband", "nothing"], p=[0.4, 0.3, 0.1, 0.1, 0.1])
+    if kind == "broadband":
+        draft.sound += [_broadband_sound(draft), _broadband_sound(draft)]
+    if kind in ("broadband", "nothing"):
+        return
+    contour, delay_s, snr_db = _shape(rng, contours, draft.rate_hz), draft.delay_s(), rng.uniform(6, 28)
+    start_s = draft.start_s(contour.duration_s, delay_s)
+    for channel in (rng.integers(2),) if kind == "one" else (0, 1):
+        response = _shallows(rng, draft.rate_hz) if rng.random() < 0.7 else None
+        _add_voice(draft, channel, _voice(rng, contour), start_s + channel * delay_s, 1, response, snr_db)
+        if kind == "alike":
+            contour = sim.vary_contour(contour, rng, log_uniform(rng, 0.015, 0.15))
+        else:  # at a pitch where the two cross, which is the harder case
+            other = _shape(rng, contours, draft.rate_hz)
+            higher = rng.choice(contour.freq_hz) / rng.choice(other.freq_hz)
+            contour = sim.scale_contour(other, higher=min(higher, 0.45 * draft.rate_hz / other.freq_hz.max()))
+
+
+def _shifted(sound: np.ndarray, samples: float) -> np.ndarray:
+    """Later by any number of samples. What leaves at one end comes back at the other, far beyond any lag searched."""
+    if not samples:
+        return sound
+    spectrum = fft.rfft(sound)
+    return fft.irfft(spectrum * phasors(-samples / len(sound) * np.arange(len(spectrum))), len(sound))
