@@ -15,7 +15,7 @@ from stenella.tables import Table, read_table
 _DEFAULT_M_S, _DEFAULT_SIGMA_M_S = 1500.0, 25.0
 _GIVEN_WITHIN = 0.003
 _DEEPEST_DIVE_M = 3000.0
-_USUAL_DEPTH_M = 100.0
+_USUAL_DEPTH_M = 50.0  # dolphins and baleen whales call mostly above this
 _COLUMNS = {
     "depth": ("depth_m", "depsm"),
     "speed": ("speed_m_s", "sound_speed", "sound_speed_m_s", "sound_velocity", "sound_velocity_m_s", "c", "c_m_s"),
@@ -30,12 +30,11 @@ def depth_bounds(
     """The range of z, and the depth scale of the prior within it."""
     if settings.z_range:
         return settings.z_range, np.inf
-    if settings.water_depth:
-        return (-settings.water_depth, 0.0), np.inf
-    floor_m = max(_DEEPEST_DIVE_M, -deepest_z_m)
+    floor_m = settings.water_depth or max(_DEEPEST_DIVE_M, -deepest_z_m)
     assumptions.append(
-        f"No water depth was given: animals are taken to be above {floor_m:.0f} m, and half of them above "
-        f"{_USUAL_DEPTH_M:.0f} m. This matters where the delays leave depth open."
+        f"{'Animals' if settings.water_depth else 'No water depth was given: animals'} are taken to be above "
+        f"{floor_m:g} m and, where the delays leave depth open, likelier near the surface: a quarter as likely at "
+        f"{_USUAL_DEPTH_M:g} m. With --z-range, all depths in it are equally likely."
     )
     return (-floor_m, 0.0), _USUAL_DEPTH_M
 

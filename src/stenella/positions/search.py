@@ -15,13 +15,14 @@ from stenella.compiled import kernel
 from stenella.positions.medium import slowness_at
 
 # Columns of an arrival, after its hydrophone's x, y and z.
-LEVEL, ARRIVAL, VARIANCE, RECORDER, CLOCK_VARIANCE, ARRIVAL_COLUMNS = 3, 4, 5, 6, 7, 8
+LEVEL, ARRIVAL, VARIANCE, RECORDER, CLOCK_VARIANCE, ISLAND, ARRIVAL_COLUMNS = 3, 4, 5, 6, 7, 8, 9
 # Columns of a solution, after its x, y and z. The covariance is 3 × 3 in a row.
 COVARIANCE, LOG_DENSITY, CHI2, RANGE, RADIUS, SOLUTION_COLUMNS = 3, 12, 13, 14, 15, 16
 MOST_SOLUTIONS = 4
 # Entries of `water`, after the medium's extent.
 LOW, HIGH, DEPTH_SCALE, SPEED, SPEED_VARIANCE = 3, 4, 5, 6, 7
 
+_UNKNOWN_S2 = 1e12
 _STARTS = 12  # two roots at each of three depths, then a ring
 _FAR_M = 30_000.0  # a faint pull from this far keeps a mere bearing from running off to infinity
 _RISE = 13.0  # of χ² above a minimum, where the integral along depth stops
@@ -48,21 +49,24 @@ def _allow(precision: np.ndarray, count: int, work: np.ndarray, variance: float)
 def _weigh(rows: np.ndarray, speed_variance: float, precision: np.ndarray, work: np.ndarray) -> float:
     """Fill in P, and return the log of the normalising constant of the delays' density."""
     count = len(rows)
-    log_determinant = (count - 1) * math.log(2 * math.pi)
+    log_determinant = 0.0
     for i in range(count):
         for j in range(count):
             precision[i, j] = (i == j) / rows[i, VARIANCE]
-        log_determinant += math.log(rows[i, VARIANCE])
-    for source in range(count + 2):  # of error: each recorder's clock, the sound speed, the moment of the call
-        variance = rows[source, CLOCK_VARIANCE] if source < count else speed_variance if source == count else 1e12
-        for i in range(count):
-            work[0, i] = rows[i, ARRIVAL] - rows[0, ARRIVAL] if source == count else 1.0
-            if source < count:
-                work[0, i] = rows[i, RECORDER] == rows[source, RECORDER]
-                variance *= i >= source or work[0, i] == 0.0
-        if variance > 0:
-            log_determinant += _allow(precision, count, work, variance)
-    return -0.5 * (log_determinant - math.log(1e12))
+        log_determinant += math.log(2 * math.pi * rows[i, VARIANCE])
+        work[0, i] = rows[i, ARRIVAL] - rows[0, ARRIVAL]
+    if speed_variance > 0:
+        log_determinant += _allow(precision, count, work, speed_variance)
+    for shared in (RECORDER, ISLAND):  # a recorder's arrivals share its clock, and an island's the moment of the call
+        for leader in range(count):
+            variance = rows[leader, CLOCK_VARIANCE] if shared == RECORDER else _UNKNOWN_S2
+            for i in range(count):
+                work[0, i] = rows[i, shared] == rows[leader, shared]
+                variance *= i >= leader or work[0, i] == 0.0
+            if variance > 0:
+                log_determinant += _allow(precision, count, work, variance)
+                log_determinant -= (shared == ISLAND) * math.log(2 * math.pi * _UNKNOWN_S2)
+    return -0.5 * log_determinant
 
 
 @kernel

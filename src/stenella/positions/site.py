@@ -69,7 +69,7 @@ class Site:
     hydrophones: tuple[Hydrophone, ...]
     medium: Medium
     z_range_m: tuple[float, float]  # where animals can be
-    depth_scale_m: float = np.inf  # half of all calls come from within this of the top; infinite is no preference
+    depth_scale_m: float = np.inf  # the prior is 1 / (1 + depth below the top / this)²
     geography: Geography | None = None
     origin: datetime | None = None  # the clock time of `time_s` 0
     ship: Route | None = None
@@ -123,6 +123,11 @@ class Site:
     def _first_places_m(self) -> np.ndarray:
         return np.array([hydrophone.route.place_m[0] for hydrophone in self.hydrophones])
 
+    def depth_quantiles_m(self, share: np.ndarray) -> np.ndarray:
+        """Depths below the top of `z_range_m`, above which these shares of calls are expected."""
+        low_m, high_m = self.z_range_m
+        return share / (1 / max(high_m - low_m, 0.01) + (1 - share) / self.depth_scale_m)
+
     def places_m(self, time_s: ArrayLike = 0.0) -> np.ndarray:
         """Every hydrophone's place, of shape (..., hydrophone, 3). NaN where its track does not cover the time."""
         if not self.moving:
@@ -144,6 +149,26 @@ class Site:
         for one in np.unique(hydrophone):
             error_s[hydrophone == one] = self.hydrophones[one].clock.error_s(time_s[hydrophone == one])
         return error_s
+
+    def in_true_time(
+        self,
+        reference: np.ndarray,
+        hydrophone: np.ndarray,
+        time_s: np.ndarray,
+        delay_s: np.ndarray,
+        clock_s: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Times and delays with the clocks' errors taken off, and how much that is of each delay.
+
+        `clock_s` is what was taken off these delays before, if anything, so that no correction counts twice.
+        """
+        read_s = delay_s if clock_s is None else delay_s + clock_s
+        if clock_s is None:
+            time_s = time_s - self.clock_error_s(reference, time_s - self.clock_error_s(reference, time_s))
+        reference_s = self.clock_error_s(reference, time_s)
+        delay_s = read_s - self.clock_error_s(hydrophone, time_s) + reference_s
+        clock_s = self.clock_error_s(hydrophone, time_s + np.nan_to_num(delay_s)) - reference_s
+        return time_s, read_s - clock_s, clock_s
 
     def travel_s(self, source_m: ArrayLike, time_s: ArrayLike = 0.0) -> np.ndarray:
         """Travel times of shape (..., hydrophone) from sources of shape (..., 3)."""

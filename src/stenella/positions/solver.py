@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import chdtrc
 
 from stenella.positions import search
 from stenella.positions.site import Site
 
+MISFIT_BELOW = 1e-3  # the chance under which a call does not fit
 _FINEST_S = 1e-7
 _THINNEST_M = 0.01
 
@@ -22,6 +24,13 @@ class Arrivals:
     hydrophone: np.ndarray
     after_s: np.ndarray
     variance: np.ndarray  # of the timing alone, in s²
+    island: np.ndarray  # arrivals that no chain of delays joins have different numbers, and count from different times
+
+    @property
+    def delay_counts(self) -> np.ndarray:
+        """How many independent delays each call has."""
+        islands = np.unique(self.call * (self.island.max(initial=0) + 1) + self.island, return_index=True)[1]
+        return self.counts - np.bincount(self.call[islands], minlength=len(self.call_s))
 
     @property
     def counts(self) -> np.ndarray:
@@ -31,9 +40,21 @@ class Arrivals:
     def time_s(self) -> np.ndarray:
         return self.call_s[self.call] + self.after_s
 
+    def mean(self, values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+        """Each call's mean of a value of its rows; NaN for a call with none."""
+        weights = weights * np.ones(len(self.call))
+        total, weight = (np.bincount(self.call, part, len(self.call_s)) for part in (values * weights, weights))
+        return total / np.where(weight > 0, weight, np.nan)
+
+    def sample(self, among: np.ndarray, most: int) -> "Arrivals":
+        """Up to `most` of the marked calls, evenly spread."""
+        calls = np.flatnonzero(among)
+        return self.of_calls(calls[:: len(calls) // most + 1])[0]
+
     def where(self, keep: np.ndarray) -> "Arrivals":
         """The same calls with only these rows."""
-        return Arrivals(self.call_s, self.call[keep], self.hydrophone[keep], self.after_s[keep], self.variance[keep])
+        columns = self.call, self.hydrophone, self.after_s, self.variance, self.island
+        return Arrivals(self.call_s, *(column[keep] for column in columns))
 
     def of_calls(self, calls: np.ndarray) -> tuple["Arrivals", np.ndarray]:
         """These calls, which may repeat, numbered afresh; and the row from which each of their arrivals came."""
@@ -53,6 +74,14 @@ class Solutions(NamedTuple):
     chi2: np.ndarray
     range_m: np.ndarray  # from the middle of the hydrophones that heard it
     radius_m: np.ndarray  # of those hydrophones
+
+    @property
+    def least_chi2(self) -> np.ndarray:
+        return np.fmin.reduce(self.chi2, axis=1)
+
+    @property
+    def total_log_density(self) -> np.ndarray:
+        return np.logaddexp.reduce(self.log_density, axis=1)
 
 
 class Fit(NamedTuple):
@@ -77,6 +106,7 @@ def solve(site: Site, arrivals: Arrivals, *, thorough: bool = True) -> Solutions
     rows[:, search.VARIANCE] = arrivals.variance + (site.sigma_m[hydrophone] / medium.speed_m_s) ** 2 + _FINEST_S**2
     rows[:, search.RECORDER] = site.recorders[hydrophone]
     rows[:, search.CLOCK_VARIANCE] = site.clock_sigma_s[hydrophone] ** 2
+    rows[:, search.ISLAND] = arrivals.island
     known = np.isfinite(rows).all(1)
     counts = np.bincount(arrivals.call[known], minlength=len(arrivals.call_s))
     low_m, high_m = site.z_range_m
@@ -104,6 +134,20 @@ def fit_arrivals(site: Site, arrival_s: ArrayLike, sigma_s: ArrayLike, time_s: A
     case, hydrophone = np.nonzero(np.isfinite(arrival_s))
     variance = np.broadcast_to(sigma_s, arrival_s.shape)[case, hydrophone] ** 2
     call_s = np.zeros(len(arrival_s)) + time_s
-    found = solve(site, Arrivals(call_s, case, hydrophone, arrival_s[case, hydrophone], variance), thorough=False)
-    chi2 = np.fmin.reduce(found.chi2, axis=1)
-    return Fit(found.place_m[:, 0], found.covariance[:, 0], chi2, np.logaddexp.reduce(found.log_density, axis=1))
+    arrivals = Arrivals(call_s, case, hydrophone, arrival_s[case, hydrophone], variance, np.zeros_like(case))
+    found = solve(site, arrivals, thorough=False)
+    return Fit(found.place_m[:, 0], found.covariance[:, 0], found.least_chi2, found.total_log_density)
+
+
+def chance(arrivals: Arrivals, found: Solutions) -> np.ndarray:
+    """The probability of so great a misfit if each call's delays and the set-up are as good as declared.
+
+    Three delays can always be met somewhere, but not always in the water, so they count as one degree of freedom.
+    """
+    return chdtrc(np.maximum(arrivals.delay_counts - 3, 1), found.least_chi2.clip(0))
+
+
+def departures_s(site: Site, arrivals: Arrivals, place_m: np.ndarray) -> np.ndarray:
+    """For each arrival, when the sound left `place_m` (call, 3), counted like `after_s`."""
+    hydrophone_m = site.place_m(arrivals.hydrophone, arrivals.time_s)
+    return arrivals.after_s - site.medium.travel_s(place_m[arrivals.call], hydrophone_m)

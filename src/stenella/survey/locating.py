@@ -1,0 +1,195 @@
+"""Positions and tracks from a table of delays: all of `stenella locate`, and the last step of `stenella run`."""
+
+import tempfile
+import weakref
+from collections.abc import Mapping
+from datetime import datetime, tzinfo
+from pathlib import Path
+from shutil import rmtree
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stenella.deployment import read_site, read_wiring
+from stenella.deployment.delays import read_delays
+from stenella.errors import StenellaError
+from stenella.positions import Site
+from stenella.positions.pairs import Delays
+from stenella.positions.pipeline import locate_calls
+from stenella.recordings.times import UnclearTimeError, in_utc, iso, zone_named
+from stenella.report import write_report
+from stenella.results.folder import check_free, read_run, write_results
+from stenella.results.loading import Results, load
+from stenella.results.schema import RUN
+from stenella.settings.run import checked
+from stenella.settings.site import SiteSettings
+from stenella.survey.placed_tables import TABLES, Numbering, tabulate
+from stenella.tables import Source
+
+_LEAST_CONFIDENCE = 0.1
+
+
+class Locations(NamedTuple):
+    tables: dict[str, pd.DataFrame]  # positions, tracks, groups, bearings, unplaced and hydrophones
+    notes: list[str]  # what was assumed or estimated, and why calls have no position
+    faults: list[str]  # what seems wrong with the set-up
+
+
+def locate(
+    delays: Source,
+    output: str | Path | None = None,
+    *,
+    start: str | datetime | None = None,
+    timezone: str | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Results:
+    """Find positions and tracks from a file or data frame of delays, and return the results in `output`.
+
+    `settings` are the command's options, such as `array`, `sound_speed` and `ship`. `start` is the clock time of
+    `time_s` 0; for the delays.csv of a results folder it is known already. With no `output`, the results last as long
+    as the object that is returned.
+    """
+    chosen = checked(SiteSettings, **settings)
+    if chosen.array is None:
+        raise StenellaError("Positions need the hydrophones' places. Give --array FILE.")
+    path = None if isinstance(delays, pd.DataFrame) else Path(delays)
+    if output is not None:
+        _check_output(Path(output), [path, *chosen.model_dump().values()], overwrite)
+    zone = zone_named(timezone) if timezone else None
+    names = [wire.name for wire in read_wiring(chosen.array)]
+    table = read_delays(delays, names, path.stem if path else "delays")
+    origins = _origins(list(table["recording"].unique()) or ["delays"], path, start, zone)
+    by_origin = {origin: read_site(chosen, origin, zone) for origin in set(origins.values())}
+    sites = {recording: by_origin[origin] for recording, origin in origins.items()}
+    found = locate_recordings(table, sites)
+
+    run = {
+        "command": "locate",
+        "settings": chosen.model_dump(mode="json") | {"delays": path and str(path), "timezone": timezone},
+        "recordings": {name: {"start_time": iso(origin), "hydrophones": names} for name, origin in origins.items()},
+        "sound_speed_m_s": next(iter(sites.values())).medium.speed_m_s,
+        "notes": list(dict.fromkeys([*found.notes, *(note for site in sites.values() for note in site.assumptions)])),
+        "faults": found.faults,
+        "problems": [],
+        "counts": {
+            "calls": table["call"].nunique(),
+            "delays": len(table),
+            "calls_placed": found.tables["positions"]["call"].nunique(),
+            "tracks": pd.concat([found.tables[name]["track"] for name in ("positions", "bearings")]).nunique(),
+        },
+    }
+    folder = Path(output if output is not None else tempfile.mkdtemp(prefix="stenella-"))
+    write_results(folder, found.tables | {"delays": _with_bearings(table, sites)}, run, overwrite=overwrite)
+    write_report(folder)
+    results = load(folder)
+    if output is None:
+        weakref.finalize(results, rmtree, folder, ignore_errors=True)
+    return results
+
+
+def locate_recordings(
+    delays: pd.DataFrame, sites: Mapping[str, Site], whistles: pd.DataFrame | None = None
+) -> Locations:
+    """Locate each recording's rows of delays.csv. Tracks are numbered through all recordings.
+
+    `whistles` needs the columns recording, hydrophone, call and start_s of whistles.csv. With it, calls heard on one
+    hydrophone are listed as unplaced too, and a dead channel is told from one that merely matches no other.
+    """
+    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in TABLES}
+    notes, faults, last_track = [], [], 0
+    delay_rows = delays.groupby("recording").indices
+    whistle_rows = {} if whistles is None else whistles.groupby("recording").indices
+    for recording, site in sites.items():
+        own = delays.iloc[delay_rows.get(recording, [])]
+        heard = None if whistles is None else whistles.iloc[whistle_rows.get(recording, [])]
+        found = locate_delays(own, site, heard, first_track=last_track + 1)
+        for name, table in found.tables.items():
+            parts[name].append(table.assign(recording=recording))
+            last_track = int(np.fmax.reduce(np.asarray(table.get("track", []), float), initial=last_track))
+        prefix = f"{recording}: " if len(sites) > 1 else ""
+        notes += found.notes if len(sites) == 1 else [note for note in found.notes if note not in notes]
+        faults += [prefix + fault for fault in found.faults]
+    tables = {
+        name: pd.concat([part for part in each if len(part)] or each[:1], ignore_index=True)
+        for name, each in parts.items()
+    }
+    reasons = tables["unplaced"]["reason"].value_counts()
+    notes += [f"No position for {count:,} call{'s' * (count != 1)}: {reason}." for reason, count in reasons.items()]
+    return Locations(tables, notes, faults)
+
+
+def locate_delays(
+    delays: pd.DataFrame, site: Site, whistles: pd.DataFrame | None = None, *, first_track: int = 1
+) -> Locations:
+    """Locate one recording's delays, given with the columns of delays.csv."""
+    places = {name: at for at, name in enumerate(site.names)}
+    rows = delays.reindex(columns=list(dict.fromkeys([*delays, "sigma_s", "confidence", "kind"])))
+    calls = rows.groupby("call")[["time_s", "kind", *rows.columns.intersection(["track"])]].first()
+    doubtful = rows["confidence"].to_numpy(float) < _LEAST_CONFIDENCE
+    rows = rows[np.isfinite(rows["delay_s"].to_numpy(float)) & ~doubtful]
+    located = locate_calls(
+        site,
+        Delays(
+            calls.index.get_indexer(pd.Index(rows["call"])),
+            rows["time_s"].to_numpy(float),
+            *(rows[column].map(places).to_numpy(int) for column in ("reference", "hydrophone")),
+            rows["delay_s"].to_numpy(float),
+            rows["sigma_s"].to_numpy(float).clip(1e-7, 10),
+        ),
+        (calls["kind"] == "machine").to_numpy(),
+        clock_s=rows["clock_s"].to_numpy(float) if "clock_s" in rows else None,
+        track=pd.factorize(calls["track"])[0] if "track" in calls else None,
+        whistles=None if whistles is None else whistles["hydrophone"].map(places).value_counts().to_dict(),
+    )
+    if doubtful.any():
+        located.notes.append(f"Delays with a confidence under {_LEAST_CONFIDENCE} were not used.")
+    tables = tabulate(located, Numbering.of(located, calls, first_track), whistles)
+    return Locations(tables, located.notes, [fault.statement for fault in located.faults])
+
+
+def _check_output(folder: Path, inputs: list[Any], overwrite: bool) -> None:
+    """Refuse before the work is done. Not even --overwrite may replace an input, or a run that took hours."""
+    for path in inputs:
+        if isinstance(path, Path) and path.resolve().parent == folder.resolve() and path.stem in ("delays", *TABLES):
+            raise StenellaError(f"The results would replace {path}, which is an input. Name another folder with -o.")
+    check_free(folder, overwrite=overwrite)
+
+
+def _origins(
+    recordings: list[str], path: Path | None, start: str | datetime | None, zone: tzinfo | None
+) -> dict[str, datetime | None]:
+    starts: dict[str, Any] = dict.fromkeys(recordings, start)
+    if start is not None and len(recordings) > 1:
+        raise StenellaError("--start is for one recording, and these delays are of several. Locate each by itself.")
+    if start is None and path and path.name == "delays.csv" and (path.parent / RUN).is_file():
+        known = read_run(path.parent)["recordings"]
+        starts = {recording: known.get(recording, {}).get("start_time") for recording in recordings}
+    try:
+        return {
+            recording: time and in_utc(datetime.fromisoformat(str(time)), zone) for recording, time in starts.items()
+        }
+    except (ValueError, UnclearTimeError) as error:
+        raise StenellaError(f"--start must be a time such as 2024-06-30T14:05:00Z: {error}.") from None
+
+
+def _with_bearings(delays: pd.DataFrame, sites: Mapping[str, Site]) -> pd.DataFrame:
+    """The delays with the sites' known clock errors taken off, as `run` writes them, and their bearings."""
+    columns = {
+        name: delays.get(name, pd.Series(0.0, delays.index)).to_numpy(float, copy=True)
+        for name in ("time_s", "delay_s", "clock_s", "bearing_deg")
+    }
+    for recording, rows in delays.groupby("recording").indices.items():
+        site = sites[str(recording)]
+        pair = [
+            pd.Index(site.names).get_indexer(pd.Index(delays[column].iloc[rows]))
+            for column in ("reference", "hydrophone")
+        ]
+        clock_s = columns["clock_s"][rows] if "clock_s" in delays else None
+        time_s, delay_s, clock_s = site.in_true_time(*pair, columns["time_s"][rows], columns["delay_s"][rows], clock_s)
+        for name, values in zip(
+            columns, (time_s, delay_s, clock_s, site.bearing_deg(*pair, delay_s, time_s).round(3)), strict=True
+        ):
+            columns[name][rows] = values
+    return delays.assign(**columns)
