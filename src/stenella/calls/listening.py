@@ -1,55 +1,39 @@
 """Search the other hydrophones for a sound that was traced on one."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-
-import numpy as np
+from typing import NamedTuple
 
 from stenella.calls.choice import choose_lags
-from stenella.calls.earshot import neighbours
+from stenella.calls.span import Span
 from stenella.delays.fine import Template, cut_template, fine_delay
-from stenella.delays.sliding import coarse_lags, slide
-from stenella.positions import Site
-from stenella.records import Channel, Contour, Curve, Lag
+from stenella.delays.sliding import peaks, slide
+from stenella.records import Contour, Curve, Lag
 
-_WORTH_REFINING = 0.02  # a coarse lag's probability
+_COARSE_LAGS, _MOST_REFINED = 6, 3  # on each hydrophone
+_COARSE_HOPS = 1.0  # the sigma of a coarse lag
+_PLAIN_SHARE = 0.2
 _HEARD, _SURE = 0.5, 0.9
 _MOST_ODDS = 300
+_SETTLED = 5
 
 
-@dataclass(frozen=True)
-class Span:
-    """One stretch of time on the whole array."""
-
-    channels: Sequence[Channel | None]
-    site: Site
-
-    @cached_property
-    def live(self) -> dict[int, Channel]:
-        return {hydrophone: channel for hydrophone, channel in enumerate(self.channels) if channel is not None}
-
-    @cached_property
-    def greatest_s(self) -> np.ndarray:
-        """The greatest delay on each pair, at the span's start or end."""
-        channel = next(iter(self.live.values()))
-        ends_s = channel.start_s, channel.start_s + len(channel.samples) / channel.rate_hz
-        return np.maximum(*(self.site.greatest_delays_s(time_s) for time_s in ends_s))
-
-    @cached_property
-    def neighbours(self) -> list[list[int]]:
-        return neighbours(self.greatest_s, np.array([channel is not None for channel in self.channels]))
+class _Option(NamedTuple):
+    delay_s: float
+    sigma_s: float
+    odds: float  # against the sound's absence; for a coarse lag, what refining it may bring
+    refined: bool
 
 
 class Search:
-    """One contour's lags on the other hydrophones. Each is worked out only when the choice needs it."""
+    """One contour's lags on the other hydrophones. A fine delay is measured only when the choice falls on it."""
 
     def __init__(self, span: Span, reference: int, contour: Contour) -> None:
         self.span, self.reference, self.contour = span, reference, contour
         self._curves: dict[int, Curve] = {}
-        self._waiting: dict[int, list[Lag]] = {}  # coarse lags, likeliest first
-        self._odds: dict[int, list[Lag]] = {}  # fine lags, with odds against the call's absence for a probability
+        self._options: dict[int, list[_Option]] = {}
+        self._refined: dict[int, int] = {}
+        self._settled: dict[int, Lag] = {}
 
     @cached_property
     def template(self) -> Template:
@@ -58,65 +42,94 @@ class Search:
     def curve(self, hydrophone: int) -> Curve:
         if hydrophone not in self._curves:
             greatest_s = self.span.greatest_s[self.reference, hydrophone]
-            self._curves[hydrophone] = slide(self.contour, self.span.live[hydrophone], -greatest_s, greatest_s)
+            self._curves[hydrophone] = slide(self.contour, self.span.unexplained[hydrophone], -greatest_s, greatest_s)
         return self._curves[hydrophone]
 
     def lags(self) -> dict[int, Lag]:
         """Return the lag on each hydrophone that heard the sound."""
-        self._spread()
-        if not any(self._odds.values()):
-            return {}
-        chosen = self._choose()
-        if any(hydrophone not in chosen or chosen[hydrophone].probability < _HEARD for hydrophone in self._heard()):
-            for hydrophone, waiting in self._waiting.items():
-                while waiting:
-                    self._refine(hydrophone)
-            chosen = self._choose()
-        for hydrophone in self._heard(_SURE):  # a misfit that is surely the same sound shows a fault in the set-up
-            chosen.setdefault(hydrophone, self._options(hydrophone)[0])
+        chosen: dict[int, Lag] = {}
+        while ring := {each for heard in (self.reference, *chosen) for each in self.span.neighbours[heard]} - {
+            self.reference,
+            *self._options,
+        }:
+            for hydrophone in sorted(ring):
+                self._options[hydrophone], self._refined[hydrophone] = self._coarse(hydrophone), 0
+            chosen = self._choose(_PLAIN_SHARE)
+            if any(options and hydrophone not in chosen for hydrophone, options in self._options.items()):
+                chosen = self._choose(0)
+            if len(chosen) >= _SETTLED:
+                self._settled = {hydrophone: lag for hydrophone, lag in chosen.items() if lag.probability > _SURE}
+        for hydrophone, options in self._options.items():  # a misfit that is surely the sound shows a faulty set-up
+            if options and hydrophone not in chosen:
+                if not self._refined[hydrophone]:
+                    self._refine(hydrophone, options[0])
+                lags = _lags([option for option in self._options[hydrophone] if option.refined])
+                if lags and lags[0].probability > _SURE:
+                    chosen[hydrophone] = lags[0]
         return chosen
 
-    def _spread(self) -> None:
-        """Go from neighbour to neighbour for as long as they hear the sound, so that cost follows earshot."""
-        queue = list(self.span.neighbours[self.reference])
-        for hydrophone in queue:
-            lags = coarse_lags(self.curve(hydrophone), 3)
-            self._waiting[hydrophone] = [lag for lag in lags if lag.probability > _WORTH_REFINING]
-            self._odds[hydrophone] = []
-            while self._waiting[hydrophone] and self._presence(hydrophone) < _SURE:
-                self._refine(hydrophone)
-            if self._presence(hydrophone) > _HEARD:
-                queue += [each for each in self.span.neighbours[hydrophone] if each not in (self.reference, *queue)]
-
-    def _refine(self, hydrophone: int) -> None:
-        coarse = self._waiting[hydrophone].pop(0)
-        delay = fine_delay(self.template, self.span.live[hydrophone], [coarse.delay_s])
-        if math.isnan(delay.delay_s):
-            return
-        lags = [Lag(delay.delay_s, delay.sigma_s, delay.confidence), *delay.others]
-        absent = max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
-        known = self._odds[hydrophone]
-        known += [
-            lag._replace(probability=lag.probability / absent * math.sqrt(coarse.probability))
-            for lag in lags
-            if lag.probability > 0.01 and all(abs(lag.delay_s - each.delay_s) > 2 * each.sigma_s for each in known)
+    def _coarse(self, hydrophone: int) -> list[_Option]:
+        lag_s, score = self.curve(hydrophone)
+        least = math.log(len(score)) + 2
+        if (best := float(score.max())) < least:
+            return []
+        most = min(math.exp(min(best - least, 20)), _MOST_ODDS)
+        return [
+            _Option(lag_s[at], _COARSE_HOPS * self.span.hop_s, most * (float(score[at]) / best) ** 3, False)
+            for at in peaks(score, _COARSE_LAGS)
+            if score[at] > max(least, 0.15 * best)
         ]
 
-    def _presence(self, hydrophone: int) -> float:
-        odds = sum(lag.probability for lag in self._odds[hydrophone])
-        return odds / (1 + odds)
+    def _choose(self, least_share: float) -> dict[int, Lag]:
+        """Choose jointly, refine the coarse lags that were chosen, and choose again until none is."""
+        while True:
+            offered = {
+                hydrophone: kept
+                for hydrophone, options in self._options.items()
+                if hydrophone not in self._settled
+                and (kept := [each for each in options if each.refined or each.odds >= least_share * options[0].odds])
+            }
+            if not offered:
+                return dict(self._settled)
+            lags = {hydrophone: _lags(options) for hydrophone, options in offered.items()}
+            if all(len(options) == 1 and not options[0].refined for options in offered.values()):
+                picks = dict.fromkeys(offered, (0, 1.0))
+            else:
+                picks = choose_lags(self.span, self.reference, self.contour.start_s, lags, self._settled)
+            coarse = {
+                hydrophone: option
+                for hydrophone, (at, _) in picks.items()
+                if not (option := offered[hydrophone][at]).refined
+            }
+            if not coarse:
+                return self._settled | {
+                    hydrophone: lags[hydrophone][at]._replace(probability=sure)
+                    for hydrophone, (at, sure) in picks.items()
+                }
+            for hydrophone, option in coarse.items():
+                self._refine(hydrophone, option)
 
-    def _heard(self, above: float = _HEARD) -> list[int]:
-        return [hydrophone for hydrophone in self._odds if self._presence(hydrophone) > above]
+    def _refine(self, hydrophone: int, coarse: _Option) -> None:
+        greatest_s = self.span.greatest_s[self.reference, hydrophone]
+        delay = fine_delay(self.template, self.span.live[hydrophone], [coarse.delay_s], (-greatest_s, greatest_s))
+        lags = [Lag(delay.delay_s, delay.sigma_s, delay.confidence), *delay.others]
+        absent = max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
+        self._refined[hydrophone] += 1
+        spent = self._refined[hydrophone] >= _MOST_REFINED
+        options = [
+            each._replace(odds=each.odds * (1 if each.refined else absent))
+            for each in self._options[hydrophone]
+            if each.refined or not (spent or each is coarse)
+        ]
+        options += [
+            _Option(lag.delay_s, lag.sigma_s, lag.probability / absent * (coarse.odds / _MOST_ODDS) ** 0.3, True)
+            for lag in lags
+            if lag.probability > 0.02
+            and not any(each.refined and abs(lag.delay_s - each.delay_s) < 2 * each.sigma_s for each in options)
+        ]
+        self._options[hydrophone] = sorted(options, key=lambda option: -option.odds)
 
-    def _options(self, hydrophone: int) -> list[Lag]:
-        total = 1 + sum(lag.probability for lag in self._odds[hydrophone])
-        likeliest = sorted(self._odds[hydrophone], key=lambda lag: -lag.probability)[:4]
-        return [lag._replace(probability=lag.probability / total) for lag in likeliest]
 
-    def _choose(self) -> dict[int, Lag]:
-        options = {hydrophone: self._options(hydrophone) for hydrophone, odds in self._odds.items() if odds}
-        span = self.span
-        return choose_lags(
-            options, self.reference, self.template.middle_s, span.site, span.greatest_s[self.reference]
-        ).lags
+def _lags(options: list[_Option]) -> list[Lag]:
+    total = 1 + sum(option.odds for option in options)
+    return [Lag(option.delay_s, option.sigma_s, option.odds / total) for option in options]

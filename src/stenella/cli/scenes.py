@@ -9,21 +9,18 @@ import typer
 
 import stenella
 from stenella.cli.app import app
+from stenella.cli.options import Output, Overwrite
+from stenella.cli.progress import compiling_announced, counted, progress_shown
 
 Layout = StrEnum("Layout", "star single towed buoys")
 Species = StrEnum("Species", "dolphin orca baleen")
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")]
 
 
 @app.command()
-def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A folder for it all.")] = Path(
-        "stenella-demo"
-    ),
-    overwrite: Overwrite = False,
-) -> None:
+def demo(output: Output = Path("stenella-demo"), overwrite: Overwrite = False) -> None:
     """Simulate a pod, analyse it, and report the errors against the truth."""
-    results = stenella.demo(output, overwrite=overwrite, progress=lambda line: print(line, flush=True))
+    with compiling_announced():
+        results = stenella.demo(output, overwrite=overwrite, progress=lambda line: print(line, flush=True))
     print(f"The report is {output / results.report.name}. To look and listen: stenella view {output}")
 
 
@@ -47,16 +44,11 @@ def simulate(
         datetime | None, typer.Option(metavar="TIME", parser=datetime.fromisoformat, help="Date the audio: ISO 8601.")
     ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same scene.")] = 0,
-    overwrite: Overwrite = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the scene that is there.")] = False,
 ) -> None:
     """Make audio of a pod around any array, with the true contours, delays and positions."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
     names: dict[str, Any] = {"layout": layout and layout.value, "preset": preset.value}
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Simulating", total=1)
+    with progress_shown() as move:
         made = stenella.simulate(
             output,
             **names,
@@ -74,7 +66,8 @@ def simulate(
             start=start,
             seed=seed,
             overwrite=overwrite,
-            progress=lambda share: bar.update(task, completed=share),
+            progress=lambda share: move("Simulating", share, 1),
         )
-    print(f"Simulated {len(made.scene.emissions):,} calls in {duration:g} s. The truth is in {output / 'truth'}.")
+    calls = counted(len(made.scene.emissions), "call")
+    print(f"Simulated {calls} in {duration:g} s. The truth is in {output / 'truth'}.")
     print(f"To analyse them: {made.command} -o results")
