@@ -20,6 +20,7 @@ _SETTINGS: dict[str, dict[str, tuple[Any, str, str]]] = {
         "band": (Pair, "LOW_HZ HIGH_HZ", "Search this band, in place of the preset's."),
         "tracer": (str, "NAME", "default, or ahmed for the paper's method."),
         "model": (Path, "DIR", "Weights from `stenella train`, in place of the shipped ones."),
+        "species": (Path, "FILE", "Name the species with this model from `stenella train species`."),
     },
     "Annotations": {
         "contours": (Path, "PATH", "Use these contours or boxes in place of tracing."),

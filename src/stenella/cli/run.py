@@ -115,7 +115,10 @@ def summarise(run: dict[str, Any], folder: Path) -> None:
     if "calls_placed" in counts:
         delays, tracks = counted(counts.get("delays", 0), "delay"), counted(counts["tracks"], "track")
         print(f"Measured {delays}, placed {counted(counts['calls_placed'], 'call')}, and followed {tracks}.")
-    for line in _first(run["notes"], "run.json"):
+    if "encounters" in counts:
+        named = ", ".join(f"{count:,} {species}" for species, count in counts["encounters"].items())
+        print(f"Encounters: {named or 'none'}.")
+    for line in _first([*(f"Check the set-up: {fault}" for fault in run.get("faults", [])), *run["notes"]], "run.json"):
         print(line)
     print(f"Report: {folder / 'report.html'}")
     if run["problems"]:

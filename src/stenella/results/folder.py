@@ -12,11 +12,18 @@ import filelock
 from stenella import __version__
 from stenella.errors import StenellaError
 from stenella.results import csvtext
-from stenella.results.schema import COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RUN
+from stenella.results.schema import COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RUN, SPECIES_TABLES
 
 # All that --overwrite removes. Reviews, saved audio and the user's own files are never touched. run.json goes last,
 # so a folder that was half cleared is still known for what it is.
-_OURS = (JOURNAL, f"{JOURNAL}-wal", f"{JOURNAL}-journal", *(f"{name}.csv" for name in COLUMNS), REPORT, RUN)
+_OURS = (
+    JOURNAL,
+    f"{JOURNAL}-wal",
+    f"{JOURNAL}-journal",
+    *(f"{name}.csv" for name in (*COLUMNS, *SPECIES_TABLES)),
+    REPORT,
+    RUN,
+)
 
 
 @contextmanager

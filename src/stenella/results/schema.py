@@ -24,9 +24,12 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "delays": ("recording", "call", "time_s", "reference", "hydrophone", "delay_s", "sigma_s", "confidence"),
     "positions": ("recording", "call", "time_s", *_PLACE, "corr_xy", "weight", "track", "time"),
     "tracks": ("recording", "track", "time_s", "time", *_PLACE, "weight", "speed_m_s"),
+    "bearings": ("recording", "call", "time_s", "time", "bearing_deg", "azimuth_deg", "track"),
+    "unplaced": ("recording", "call", "time_s", "reason", "azimuth_deg"),
     "hydrophones": ("recording", "hydrophone", "time_s", "x_m", "y_m", "z_m"),
     "groups": ("recording", "track", "side", "weight", "abeam_s", "abeam_time", "perpendicular_m", "sigma_m"),
 }
+SPECIES_TABLES = ("species", "encounters")  # written only when a model is given
 
 # A hydrophone named 007 or NA keeps its name.
 TEXT_COLUMNS = frozenset(
@@ -44,6 +47,7 @@ TEXT_COLUMNS = frozenset(
         "digest",
     }
     | {"start_time", "end_time", "start_from", "time", "abeam_time", "label", "species", "verdict"}
+    | {"reason", "call_name", "track_name"}
 )
 COUNT_COLUMNS = frozenset({"whistle", "call", "harmonic_of", "track", "channel", "channels", "frames"})
 
@@ -59,6 +63,7 @@ _DECIMALS = {
     "_hz": 2,
     "_db": 1,
     "_m": 4,
+    "corr_xy": 9,
     "lat": 8,
     "lon": 8,
 }

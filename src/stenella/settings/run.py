@@ -16,6 +16,7 @@ class RunSettings(Tracing, SiteSettings):
     timezone: str | None = None  # of recorders whose files do not state one
     name_pattern: str | None = None  # the start time in file names, as in strftime
     contours: Path | None = None  # annotations to use in place of tracing
+    species: Path | None = None  # a model from `stenella train species`
 
 
 def checked(model: type[Model], /, **settings: Any) -> Model:

@@ -1,24 +1,29 @@
 """From a full journal to a finished folder: tables, positions, run.json and the report."""
 
-from collections.abc import Iterator
+import copy
+import itertools
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from stenella.errors import StenellaError
 from stenella.recordings.times import iso
 from stenella.report import write_report
 from stenella.results import csvtext
 from stenella.results.findings import Findings
 from stenella.results.folder import write_run, write_table
 from stenella.results.journal import Journal
+from stenella.results.schema import SPECIES_TABLES
+from stenella.results.species import read_model, write_species
 from stenella.settings.run import RunSettings
 from stenella.survey.inputs import Inputs, Progress
 from stenella.survey.listing import files_table, timeline_table
 from stenella.survey.seams import stitched
 from stenella.survey.tabulating import Tables
 
-_LOCATED = ("positions", "tracks", "groups", "hydrophones")
+_LOCATED = ("positions", "tracks", "groups", "bearings", "unplaced", "hydrophones")
 
 
 def describe_recordings(inputs: Inputs) -> dict[str, Any]:
@@ -34,57 +39,80 @@ def describe_recordings(inputs: Inputs) -> dict[str, Any]:
 def finish(
     folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, run: dict[str, Any], progress: Progress
 ) -> set[str]:
-    """Write everything, marking run.json complete last of all. Returns the paths of the files that failed."""
-    done, total = 0, journal.count()
-
-    def spans(recording: str) -> Iterator[Findings]:
-        nonlocal done
-        for packed in journal.findings(recording):
-            yield Findings.unpacked(packed)
-            done += 1
-            progress("Writing tables", done, total)
-
-    with Tables(folder) as tables:
-        for recording in inputs.recordings:
-            tables.add(recording, inputs.sites.get(recording.name), stitched(spans(recording.name), settings.scale))
-    files = files_table(inputs, tables.problems)
-    write_table(folder, "files", files)
-    write_table(folder, "timeline", timeline_table(inputs.recordings, folder))
-    failed = {str(file.path) for _, file in inputs.listed() if file.failed} | set(tables.problems)
-    troubles = [
-        (file, problem) for file, problem in zip(files["file"], files["problem"], strict=True) if pd.notna(problem)
-    ]
-
-    located, notes = _located(folder, inputs, progress)
-    for name in _LOCATED:
-        write_table(folder, name, located.get(name, {}))
-    counts = dict(tables.counts)
-    if inputs.sites:
-        run = run | {"sound_speed_m_s": next(iter(inputs.sites.values())).medium.speed_m_s}
-        counts |= {
-            "calls_placed": located["positions"]["call"].nunique(),
-            "tracks": located["tracks"]["track"].nunique(),
-        }
-    notes = [*run["notes"], *notes, *(f"{file}: {problem}." for file, problem in troubles if file not in failed)]
-    run = run | {
-        "notes": list(dict.fromkeys(notes)),
-        "problems": [*run["problems"], *(f"{file}: {problem}." for file, problem in troubles if file in failed)],
-        "counts": counts,
-        "complete": True,
-    }
-    write_run(folder, run | {"plan": None})  # the report reads it; a plan is recorded only once all is written
+    """Write everything, and mark run.json complete. Returns the paths of the files that failed."""
+    run = copy.deepcopy(run)
+    tables = _tabulate(folder, journal, inputs, settings, progress)
+    run["counts"] = dict(tables.counts)
+    failed = _list_files(folder, inputs, tables.problems, run)
+    progress("Locating", 0, 1)
+    _locate(folder, inputs, run)
+    _name_species(folder, settings.species, run)
+    run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": True}
+    write_run(folder, run | {"plan": None})  # for the report; the plan says that nothing at all is left to write
     progress("Writing the report", 0, 1)
     write_report(folder)
     write_run(folder, run)
     return failed
 
 
-def _located(folder: Path, inputs: Inputs, progress: Progress) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """Locate from delays.csv as it was written, so that `stenella locate` on it gives the same positions."""
-    if not inputs.sites:
-        return {}, []
-    from stenella.survey.locating import locate_recordings
+def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, progress: Progress) -> Tables:
+    done, total = itertools.count(1), journal.count()
 
-    progress("Locating", 0, 1)
-    located = locate_recordings(csvtext.read_csv(folder / "delays.csv"), inputs.sites)
-    return located.tables, list(located.notes)
+    def spans(recording: str) -> Iterator[Findings]:
+        for packed in journal.findings(recording):
+            yield Findings.unpacked(packed)
+            progress("Writing tables", next(done), total)
+
+    with Tables(folder) as tables:
+        for recording in inputs.recordings:
+            tables.add(recording, inputs.sites.get(recording.name), stitched(spans(recording.name), settings.scale))
+    return tables
+
+
+def _list_files(folder: Path, inputs: Inputs, problems: dict[str, str], run: dict[str, Any]) -> set[str]:
+    """A file with an unclear time is analysed all the same, so its problem is only a note."""
+    files = files_table(inputs, problems)
+    write_table(folder, "files", files)
+    write_table(folder, "timeline", timeline_table(inputs.recordings, folder))
+    failed = {str(file.path) for _, file in inputs.listed() if file.failed} | set(problems)
+    for file, problem in files[["file", "problem"]].dropna().itertuples(index=False):
+        run["problems" if file in failed else "notes"].append(f"{file}: {problem}.")
+    if noted := int(files["note"].notna().sum()):
+        first = files[files["note"].notna()].iloc[0]
+        others = f" files.csv has notes on {noted - 1:,} more." * (noted > 1)
+        run["notes"].append(f"{first['file']}: {first['note']}.{others}")
+    return failed
+
+
+def _locate(folder: Path, inputs: Inputs, run: dict[str, Any]) -> None:
+    """Locate from delays.csv as it was written, so that `stenella locate` on it gives the same positions."""
+    tables: Mapping[str, pd.DataFrame] = {}
+    if inputs.sites:
+        from stenella.survey.locating import locate_recordings
+
+        run["sound_speed_m_s"] = next(iter(inputs.sites.values())).medium.speed_m_s
+        try:
+            located = locate_recordings(csvtext.read_csv(folder / "delays.csv"), inputs.sites, _heard(folder))
+        except StenellaError as error:  # the contours and delays are still worth having
+            run["problems"].append(f"No call could be placed: {error}")
+        else:
+            tables = located.tables
+            run["notes"] += located.notes
+            run["faults"] = located.faults
+            run["counts"]["calls_placed"] = tables["positions"].dropna(subset="x_m")["call"].nunique()
+            run["counts"]["tracks"] = pd.concat([tables[name]["track"] for name in ("positions", "bearings")]).nunique()
+    for name in dict.fromkeys([*_LOCATED, *tables]):
+        write_table(folder, name, tables.get(name, {}))
+
+
+def _heard(folder: Path) -> pd.DataFrame:
+    whistles = csvtext.read_csv(folder / "whistles.csv", usecols=["recording", "hydrophone", "call", "start_s", "kind"])
+    return whistles[whistles.pop("kind") == "whistle"]
+
+
+def _name_species(folder: Path, model: Path | None, run: dict[str, Any]) -> None:
+    if model:
+        run["counts"]["encounters"] = write_species(folder, read_model(model))["species"].value_counts().to_dict()
+        return
+    for name in SPECIES_TABLES:  # their whistle numbers may no longer hold
+        (folder / f"{name}.csv").unlink(missing_ok=True)

@@ -10,18 +10,32 @@ from stenella.errors import StenellaError
 from stenella.results.folder import check_free, read_run
 from stenella.results.journal import KnownFile, open_journal
 from stenella.results.schema import JOURNAL, RUN
+from stenella.results.species import read_model
 from stenella.settings.run import RunSettings
 from stenella.survey.inputs import Earlier, Inputs
+from stenella.whistles import learned
 
 _REMEDY = "Name another folder, or start again with --overwrite."
 
 
 def describe(command: str, settings: RunSettings) -> dict[str, Any]:
-    """The part of run.json that is known before any audio is read. Files among the settings are known by content."""
+    """Check the settings, and begin run.json. Files among the settings are known by their content."""
     paths = {name: value for name, value in settings if isinstance(value, Path)}
     for name, path in paths.items():
         if not path.exists():
             raise StenellaError(f"{path}, given as --{name}, does not exist.")
+    if settings.model:
+        for name in (learned.RIDGES, learned.JOINS, learned.JUDGE):
+            if not (settings.model / name).is_file():
+                raise StenellaError(
+                    f"--model {settings.model} has no {name}. Give a folder from `stenella train tracer`."
+                )
+            weights.session(settings.model / name)
+    if settings.species:
+        read_model(settings.species)
+    for name in ("ship", "sync", "profile", "pinger"):
+        if getattr(settings, name) and not settings.array:
+            raise StenellaError(f"--{name} is for locating, which needs the hydrophones' places: give --array FILE.")
     return {
         "command": command,
         "complete": False,
@@ -73,6 +87,8 @@ def _changes(before: dict[str, Any], run: dict[str, Any]) -> list[str]:
     for name, now in run["settings"].items():
         option, was = "--" + name.replace("_", "-"), before["settings"].get(name)
         digests = before["setting_digests"].get(name), run["setting_digests"].get(name)
+        if name == "species":  # it is applied to the finished tables
+            continue
         if all(digests):
             changes += [f"the {option} file has changed"] * (digests[0] != digests[1])
         elif was != now:

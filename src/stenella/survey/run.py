@@ -89,7 +89,7 @@ def _run(
     before, known = ({}, []) if overwrite else resuming.earlier_run(folder, run)
     rate_check = partial(rate_problem, scale=settings.scale)
     inputs = Catalogue(settings, resuming.fixed_by(before, known), rate_check, progress).of(audio)
-    _check_usable(inputs, settings)
+    _check_usable(inputs)
     resuming.check_nothing_is_lost(folder, known, inputs)
     imported = _imported(settings, inputs, folder)
     plan = partial(_tasks, inputs, settings, imported)
@@ -158,10 +158,7 @@ def rate_problem(rate_hz: float, scale: Scale) -> str:
     return ""
 
 
-def _check_usable(inputs: Inputs, settings: RunSettings) -> None:
-    for name in ("ship", "sync", "profile", "pinger"):
-        if getattr(settings, name) and not settings.array:
-            raise StenellaError(f"--{name} is for locating, which needs the hydrophones' places: give --array FILE.")
+def _check_usable(inputs: Inputs) -> None:
     if not inputs.recordings and (bad := [file for file in inputs.spare if file.failed]):
         others = f" None of the other {len(inputs.spare) - 1:,} can be used either." * (len(inputs.spare) > 1)
         raise StenellaError(f"{bad[0].path}: {bad[0].problem}.{others}")
@@ -195,7 +192,8 @@ def _plan_digest(keys: Iterable[str], inputs: Inputs, folder: Path) -> str:
 def _is_finished(folder: Path, before: dict[str, Any], run: dict[str, Any]) -> bool:
     """With nothing new, the tables are left alone, along with anything that the user has done to them."""
     present = all((folder / name).exists() for name in (REPORT, *(f"{table}.csv" for table in COLUMNS)))
-    return bool(present and before.get("complete") and before.get("plan") == run["plan"] and not before["problems"])
+    same = all(before.get(name) == run[name] for name in ("plan", "setting_digests"))
+    return present and same and before["complete"] and not before["problems"]
 
 
 @contextmanager
