@@ -3,6 +3,8 @@ from .errors import StenellaError as StenellaError
 from .evaluation.estimators import evaluate as evaluate
 from .evaluation.scoring import score as score
 from .survey.converting import convert as convert
+from .records import Contour as Contour
+from .records import Delay as Delay
 from .results.loading import Results as Results
 from .results.loading import load as load
 from .survey.clips import delay as delay
@@ -14,6 +16,7 @@ from .survey.scenes import demo as demo
 from .survey.scenes import simulate as simulate
 from .training.train import train as train
 from .viewer import view as view
+from .whistles import Ahmed as Ahmed
 from .whistles import trace as trace
 from .whistles import track_peaks as track_peaks
 

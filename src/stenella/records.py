@@ -31,6 +31,12 @@ class Channel:
     def bin_hz(self) -> float:
         return 0.5 / self.hop_s
 
+    def snr_db_at(self, time_s: np.ndarray, freq_hz: np.ndarray) -> np.ndarray:
+        """The SNR in the nearest cells, no lower than -10 dB."""
+        frame = np.rint((time_s - self.start_s) / self.hop_s).astype(int).clip(0, len(self.snr) - 1)
+        place = np.rint(freq_hz / self.bin_hz).astype(int).clip(0, self.snr.shape[1] - 1)
+        return 10 * np.log10(np.maximum(self.snr[frame, place], 0.1), dtype=float)
+
 
 @dataclass(frozen=True, slots=True)
 class Contour:

@@ -1,6 +1,8 @@
 """From one hydrophone's spectrogram to whistle contours."""
 
+from stenella.whistles.ahmed import Ahmed
 from stenella.whistles.measurements import MEASUREMENTS, measure
+from stenella.whistles.peaks import track_peaks
 from stenella.whistles.tracer import find_contours, trace
 
-__all__ = ["MEASUREMENTS", "find_contours", "measure", "trace"]
+__all__ = ["MEASUREMENTS", "Ahmed", "find_contours", "measure", "trace", "track_peaks"]

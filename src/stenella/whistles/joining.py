@@ -39,7 +39,9 @@ def candidates(pieces: Pieces, snr: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     gap, rise = peaks.row[start] - peaks.row[end], peaks.bin[start] - peaks.bin[end]
     miss = rise - gap * (peaks.slope[end] + peaks.slope[start]) / 2
     cost = np.abs(miss) / (6 + 0.4 * gap) + gap / 12
-    near = (np.abs(miss) < np.maximum(_LARGEST_STEP_BINS - gap, 4 + 0.5 * gap)) & (end_row[later] > end_row[earlier] + 1)
+    near = (np.abs(miss) < np.maximum(_LARGEST_STEP_BINS - gap, 4 + 0.5 * gap)) & (
+        end_row[later] > end_row[earlier] + 1
+    )
     near = np.flatnonzero(near)
     near = near[np.maximum(_rank(earlier[near], cost[near]), _rank(later[near], cost[near])) < _MOST_RIVALS]
     earlier, later, end, start, gap, rise, miss, cost = (
@@ -57,7 +59,9 @@ def candidates(pieces: Pieces, snr: np.ndarray) -> tuple[np.ndarray, np.ndarray,
         seen = tip[:, None] + way * np.minimum(_BACK, pieces.sizes[piece, None] - 1)
         rows = peaks.row[seen[:, 1:]] - peaks.row[tip, None]
         low, high = np.minimum(seen[:, 1:], seen[:, :-1]), np.maximum(seen[:, 1:], seen[:, :-1]) + 1
-        other_way = peaks.bin[seen[:, 3]] + (peaks.row[end + start - tip] - peaks.row[seen[:, 3]]) * peaks.slope[seen[:, 3]]
+        other_way = (
+            peaks.bin[seen[:, 3]] + (peaks.row[end + start - tip] - peaks.row[seen[:, 3]]) * peaks.slope[seen[:, 3]]
+        )
         columns += [
             np.arcsinh(2 * sign[:, None] * (peaks.bin[seen[:, 1:]] - peaks.bin[tip, None]) / rows),
             np.arcsinh(2 * sign[:, None] * peaks.slope[seen[:, :6]]),

@@ -41,8 +41,10 @@ def describe(paths: Pieces, relations: Relations, channel: Channel, dolphins: bo
     off_curve = off_line - (paths.sum(bow * off_line) / paths.sum(bow**2))[owner] * bow
     shape = [np.log(paths.sum(chance * np.abs(off)) / strength + 0.02) for off in (off_mean, off_line, off_curve)]
     shape += [np.arcsinh(tilt), np.log(paths.mean(np.abs(peaks.slope)) + 0.01)]
-    lowest, highest = -paths.max(-peaks.bin), paths.max(peaks.bin)
-    shape += [dolphins * np.log(each / 80) for each in (lowest, highest)] + [dolphins * np.exp(-highest / 30)]
+    lowest_hz, highest_hz = -paths.max(-peaks.bin) * channel.bin_hz, paths.max(peaks.bin) * channel.bin_hz
+    shape += [dolphins * np.log(hz / 10_000) for hz in (lowest_hz, highest_hz)] + [
+        dolphins * np.exp(-highest_hz / 3750)
+    ]
     shape.append(np.full(len(paths), dolphins))
 
     sound = [loudness, np.sqrt(paths.mean((level - loudness[owner]) ** 2)), paths.sum(level * along) / sizes]

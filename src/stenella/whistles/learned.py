@@ -31,7 +31,7 @@ def candidates(chains: Pieces, channel: Channel, scale: Scale) -> tuple[Pieces, 
     rank = np.argsort(np.argsort(found.peaks.row[found.first], kind="stable"))
     found = pieces.group(found.peaks, rank[found.owner])
     relations = paths.relate(found, found.sum(1 / (1 + np.exp(-found.peaks.logit))))
-    dolphins = scale.frame_s < 0.01 and scale.high_hz >= 20_000 and scale.low_hz >= 1000
+    dolphins = scale.frame_s < 0.012 and scale.high_hz >= 20_000
     return found, relations, judging.describe(found, relations, channel, dolphins)
 
 
@@ -59,8 +59,8 @@ def points_of(found: Pieces, channel: Channel, which: np.ndarray) -> list[tuple[
     peaks = found.peaks
     frame = (FRAMES_A_ROW * peaks.row[:, None] + np.arange(FRAMES_A_ROW)).ravel().clip(max=len(channel.snr) - 1)
     between = (peaks.bin + np.roll(peaks.bin, -1)) / 2 + (peaks.slope - np.roll(peaks.slope, -1)) / 8
-    place = np.column_stack([peaks.bin, between]).ravel()
-    snr = channel.snr[frame, (place + 0.5).astype(int).clip(0, channel.snr.shape[1] - 1)]
-    columns = channel.start_s + frame * channel.hop_s, place * channel.bin_hz, 10 * np.log10(snr + 0.1, dtype=float)
+    time_s = channel.start_s + frame * channel.hop_s
+    freq_hz = np.column_stack([peaks.bin, between]).ravel() * channel.bin_hz
+    columns = time_s, freq_hz, channel.snr_db_at(time_s, freq_hz)
     spans = zip(FRAMES_A_ROW * found.first[which], FRAMES_A_ROW * found.last[which] + 1, strict=True)
     return [(columns[0][low:high], columns[1][low:high], columns[2][low:high]) for low, high in spans]

@@ -1,5 +1,6 @@
 """Trace one hydrophone's contours, by the method that the settings name."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,11 @@ import numpy as np
 from stenella import dsp
 from stenella.errors import StenellaError
 from stenella.records import Channel, Contour
+from stenella.settings.run import checked
 from stenella.settings.tracing import Preset, Tracer, Tracing
 from stenella.whistles import learned
+from stenella.whistles.ahmed import Ahmed, spectral_peaks
+from stenella.whistles.peaks import track_peaks
 
 
 def trace(
@@ -24,10 +28,14 @@ def trace(
     samples = np.squeeze(audio)
     if samples.ndim != 1 or not np.isfinite(samples).all():
         raise StenellaError(f"Give one channel of finite samples; this has shape {np.shape(audio)} or holds NaN.")
-    tracing = Tracing.model_validate({"preset": preset, "band": band, "tracer": tracer, "model": model})
+    tracing = checked(Tracing, preset=preset, band=band, tracer=tracer, model=model)
     return find_contours(dsp.prepare(samples, rate_hz, tracing.scale), tracing)
 
 
 def find_contours(channel: Channel, tracing: Tracing) -> list[Contour]:
     """Whistles and machines, in order of their start."""
-    return learned.trace_channel(channel, tracing.scale, tracing.model or learned.SHIPPED)
+    if tracing.tracer == "default":
+        return learned.trace_channel(channel, tracing.scale, tracing.model or learned.SHIPPED)
+    table = Ahmed(band_hz=channel.band_hz) if tracing.band or tracing.preset else Ahmed()
+    contours = track_peaks(*spectral_peaks(channel), hop_s=channel.hop_s, method=table)
+    return [replace(each, snr_db=channel.snr_db_at(each.time_s, each.freq_hz)) for each in contours]

@@ -158,7 +158,9 @@ def _crop(lesson: _Lesson, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     image[: len(part), : part.shape[1]] = (part - np.float32(_LEVEL_ZERO)) * np.float32(_LEVEL_STEP)
     rows = _CROP_FRAMES // FRAMES_A_ROW
     points = points - np.array([frame // FRAMES_A_ROW, low, 0, 0, 0], np.float32)
-    points = points[(points[:, 0] >= 0) & (points[:, 0] < rows) & (np.abs(points[:, 1] - size[1] / 2) < size[1] / 2 + 2)]
+    points = points[
+        (points[:, 0] >= 0) & (points[:, 0] < rows) & (np.abs(points[:, 1] - size[1] / 2) < size[1] / 2 + 2)
+    ]
     row, place, rise, is_machine, _ = points[np.argsort(points[:, 4], kind="stable")].T  # the loudest is drawn last
     if rng.random() < 0.5:
         image, place, rise = image[:, ::-1], _CROP_BINS - 1 - place, -rise
@@ -180,6 +182,8 @@ def _crop(lesson: _Lesson, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     slope_weight[where] = machine_weight[where] = 1
 
     def by_cell(grid: np.ndarray) -> np.ndarray:
-        return grid.reshape(rows // 2, 2, _CROP_BINS // CELL, -1).swapaxes(1, 2).reshape(rows // 2, _CROP_BINS // CELL, -1)
+        return (
+            grid.reshape(rows // 2, 2, _CROP_BINS // CELL, -1).swapaxes(1, 2).reshape(rows // 2, _CROP_BINS // CELL, -1)
+        )
 
     return image, *map(by_cell, (ridge, weight, slope, slope_weight, machine, machine_weight))

@@ -31,7 +31,11 @@ class Classifier(nn.Module):
         self.centre = nn.Parameter(torch.tensor(features.mean(axis=0)), requires_grad=False)
         self.spread = nn.Parameter(torch.tensor(features.std(axis=0) + 1e-2), requires_grad=False)
         self.layers = nn.Sequential(
-            nn.Linear(features.shape[1], width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, outputs)
+            nn.Linear(features.shape[1], width),
+            nn.SiLU(),
+            nn.Linear(width, width),
+            nn.SiLU(),
+            nn.Linear(width, outputs),
         )
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,46 @@
+"""Contours from anyone's spectral peaks."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stenella.errors import StenellaError
+from stenella.records import Channel, Contour
+from stenella.settings.tracing import Scale
+from stenella.whistles import ahmed, learned
+from stenella.whistles.ahmed import Ahmed
+
+_MOST_CELLS = 300_000_000  # frames times bins: 50 minutes of dolphins up to 48 kHz
+_PEAK_SNR, _BLANK_SNR = 7.5, 0.75  # what a peak, and the lack of one, stand for; tuned on simulated choruses
+_HANN_LOBE = 1.35  # a tone's power falls as exp(-this × bins²)
+
+
+def track_peaks(time_s: ArrayLike, freq_hz: ArrayLike, *, hop_s: float, method: Ahmed | None = None) -> list[Contour]:
+    """Link spectral peaks, in any order, into contours. Frames are `hop_s` apart and overlap by about half.
+
+    By default the peaks are drawn back into a spectrogram for the default tracer. Pass `Ahmed()` for the paper's filter.
+    """
+    time_s, freq_hz = np.asarray(time_s, float), np.asarray(freq_hz, float)
+    if time_s.ndim != 1 or time_s.shape != freq_hz.shape or not np.isfinite(time_s + freq_hz).all() or not hop_s > 0:
+        raise StenellaError("Give one finite time and one frequency for each peak, and a positive hop_s.")
+    if not len(time_s):
+        return []
+    if freq_hz.min() < 0 or (np.ptp(time_s) / hop_s + 1) * (2 * hop_s * freq_hz.max() + 16) > _MOST_CELLS:
+        raise StenellaError("Give peaks in seconds and positive hertz, and under about 50 minutes of them at a time.")
+    order = np.lexsort((freq_hz, time_s))
+    frame, freq_hz = np.rint((time_s[order] - time_s.min()) / hop_s).astype(np.int64), freq_hz[order]
+    contours = ahmed.follow(frame, freq_hz, hop_s, method) if method else _trace_drawn(frame, freq_hz, hop_s)
+    return [replace(each, time_s=each.time_s + time_s.min(), snr_db=None) for each in contours]
+
+
+def _trace_drawn(frame: np.ndarray, freq_hz: np.ndarray, hop_s: float) -> list[Contour]:
+    place = freq_hz * 2 * hop_s
+    snr = np.full((frame[-1] + 1, int(place.max()) + 16), _BLANK_SNR, np.float32)
+    for beside in (-1, 0, 1):
+        column = (np.rint(place).astype(int) + beside).clip(0)
+        drawn = _BLANK_SNR + _PEAK_SNR * np.exp(-_HANN_LOBE * (column - place) ** 2)
+        np.maximum.at(snr, (frame, column), drawn.astype(np.float32))
+    band_hz = (max(freq_hz.min() - 4 / hop_s, 0), freq_hz.max())
+    channel = Channel(np.empty(0, np.float32), snr.shape[1] / hop_s, 0.0, hop_s, band_hz, snr, np.ones(snr.shape[1]))
+    return learned.trace_channel(channel, Scale(*band_hz, 2 * hop_s), learned.SHIPPED)
