@@ -2,12 +2,12 @@ from .datasets import dataset as dataset
 from .errors import StenellaError as StenellaError
 from .evaluation.estimators import evaluate as evaluate
 from .evaluation.scoring import score as score
-from .survey.converting import convert as convert
 from .records import Contour as Contour
 from .records import Delay as Delay
 from .results.loading import Results as Results
 from .results.loading import load as load
 from .survey.clips import delay as delay
+from .survey.converting import convert as convert
 from .survey.info import info as info
 from .survey.live import live as live
 from .survey.locating import locate as locate

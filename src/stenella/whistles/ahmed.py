@@ -14,8 +14,7 @@ _FEWEST_FRAMES = 10
 
 @dataclass(frozen=True, slots=True)
 class Ahmed:
-    """Table 1 of Ahmed (2012), "Dolphin whistle frequency estimation using Gaussian mixture probability hypothesis
-    density filter".
+    """Table 1 of Ahmed (2012), "Dolphin whistle frequency estimation using Gaussian mixture PHD filter".
 
     Departures: the table's T = 1 s is read as one frame, so chirp rates are in hertz a frame. It gives no measurement
     noise, so σ_f serves for that too. A birth gets the weight 1 / (|Z| + 1), and is first updated by the next frame:

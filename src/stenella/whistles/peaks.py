@@ -19,7 +19,7 @@ _HANN_LOBE = 1.35  # a tone's power falls as exp(-this × bins²)
 def track_peaks(time_s: ArrayLike, freq_hz: ArrayLike, *, hop_s: float, method: Ahmed | None = None) -> list[Contour]:
     """Link spectral peaks, in any order, into contours. Frames are `hop_s` apart and overlap by about half.
 
-    By default the peaks are drawn back into a spectrogram for the default tracer. Pass `Ahmed()` for the paper's filter.
+    By default the peaks are drawn back into a spectrogram for the default tracer; `Ahmed()` is the paper's filter.
     """
     time_s, freq_hz = np.asarray(time_s, float), np.asarray(freq_hz, float)
     if time_s.ndim != 1 or time_s.shape != freq_hz.shape or not np.isfinite(time_s + freq_hz).all() or not hop_s > 0:
