@@ -114,12 +114,13 @@ def evened(ambiguity: Ambiguity, match: Match) -> Ambiguity:
     return ambiguity._replace(cells=ambiguity.cells * (1.4 / (level / level.mean() + 0.4)).astype(np.float32)[:, None])
 
 
-def heights(ambiguity: Ambiguity, lag: float, stretch: float) -> tuple[float, float, float]:
-    """The match at one place: whole, loose and by shape."""
+def heights(ambiguity: Ambiguity, lag: float, stretch: float) -> tuple[float, float, float, float]:
+    """The match at one place: whole, loose and by shape; and the whole one's power over that of random phases."""
     sums, values = np.empty(8), np.empty(len(ambiguity.freq), np.complex128)
     _sums(*ambiguity, float(lag), float(stretch), SHAPE, values, sums)
     loose = np.add.reduceat(values, np.arange(0, len(values), LOOSE))
-    return abs(complex(loose.sum())), float(np.abs(loose).sum()), float(sums[6])
+    whole = abs(complex(loose.sum()))
+    return whole, float(np.abs(loose).sum()), float(sums[6]), whole**2 / float(sums[0])
 
 
 def _grouped(carried: np.ndarray, turns: np.ndarray, group: int) -> np.ndarray:

@@ -18,21 +18,23 @@ Features = dict[str, float]
 
 # What the network reads, in order. A reading leaves out those that do not apply to it. All are free of units.
 FEATURES = (
-    *("sigma", "reach", "deep", "search_nats", "unexplained"),
+    *("sigma", "reach", "deep", "search_nats", "unexplained", "behind", "agreeing", "doubled"),
     *("tonal", "still", "moving", "evened", "loose", "shape", "pooled", "direct", "broadband"),
-    *("frames", "sweep", "slope", "wiggle", "snr", "nats", "purity", "richness"),
+    *("frames", "sweep", "slope", "wiggle", "snr", "nats", "purity", "tone_nats", "richness"),
     *("level", "other_level", "other_nats", "same_fading", "before", "other_before", "after", "other_after"),
-    *("match_snr", "whole", "loose_height", "shape_height", "misfit", "shortfall", "of_best"),
+    *("match_snr", "phase_nats", "whole", "loose_height", "shape_height", "misfit", "shortfall", "of_best"),
     *("doppler_gain", "stretch", "stretch_sigma", "drift", "from_coarse", "from_best", "from_moving"),
     *("pooled_snr", "lead", "excess", "direct_height", "clearance"),
     *("inverted", "events", "other_events", "best_event"),
     *(f"{view}_{what}" for view in ("white", "plain", "gated", "voiced") for what in ("z", "clear", "lead", "share")),
 )
 _COLUMNS = {name: column for column, name in enumerate(FEATURES)}
+_METHODS = [_COLUMNS[name] for name in ("still", "moving", "pooled", "direct", "broadband")]
 SHIPPED_MODEL = weights.SHIPPED / "delay.onnx"
 UNKNOWN = Delay(np.nan, np.nan, 0.0)
 
 _SAME_HOPS = 1.25  # readings this near are one answer, more or less exact; farther ones are rivals
+_AGREEING_HOPS = 0.03
 _LEAST_PROBABILITY = 0.005
 _RADII = np.geomspace(1e-5, 30, 160)  # hops
 _CURVE_POINTS = 2001
@@ -70,7 +72,11 @@ def table(found: list[Candidate], hop_s: float) -> np.ndarray:
     rows = np.zeros((len(found), len(FEATURES)), np.float32)
     for row, candidate in zip(rows, found, strict=True):
         row[[_COLUMNS[name] for name in candidate.features]] = list(candidate.features.values())
-    rows[:, _COLUMNS["sigma"]] = np.log(np.clip([each.sigma_s / hop_s for each in found], 1e-5, 10))
+    delay, sigma = np.array([each[:2] for each in found]).T / hop_s
+    rows[:, _COLUMNS["sigma"]] = np.log(np.clip(sigma, 1e-5, 10))
+    agree = np.abs(delay[:, None] - delay) < _AGREEING_HOPS
+    rows[:, _COLUMNS["agreeing"]] = np.log(agree.sum(axis=1))
+    rows[:, _COLUMNS["doubled"]] = (agree @ rows[:, _METHODS] > 0).sum(axis=1) / 2
     return rows
 
 

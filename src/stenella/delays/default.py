@@ -17,10 +17,10 @@ from stenella.dsp import prepare
 from stenella.records import Delay
 from stenella.settings.tracing import PRESETS, Scale, scale_for
 
-_SURE = 0.9
+_SURE, _SETTLED, _SETTLED_HOPS = 0.9, 0.95, 0.12
 _QUICK_NATS = 50  # a fainter call's first sighting is too often noise
 _PULSED = math.log1p(8)  # a call with this many cells beside its ridge may be better timed as broadband sound
-_DEEP_SIGHTINGS = 4
+_DEEP_SIGHTINGS = 5
 _FAINTEST_NATS = 14  # noise alone gives a sighting this good in most clips
 _FEWEST_HOPS = 8
 _LOWEST_DOLPHIN_RATE_HZ = 16_000
@@ -40,7 +40,7 @@ def estimate_delay(
     `scale` gives the band and frame length of the calls; by default they are a dolphin's, unless the sample rate
     is too low for that. `model` is a chooser from `stenella train delay`. The curve is the posterior density.
     """
-    return _Clip(audio, rate_hz, scale, model).delay(0, 1, max_delay_s, curve)
+    return Clip(audio, rate_hz, scale, model).delay(0, 1, max_delay_s, curve)
 
 
 def estimate_delays(
@@ -51,7 +51,7 @@ def estimate_delays(
     Every channel is timed against the one that hears best, so that all delays are of one call, and two channels
     that are both too faint to compare are still timed.
     """
-    clip = _Clip(audio, rate_hz, scale, model)
+    clip = Clip(audio, rate_hz, scale, model)
     anchor = max(range(len(audio)), key=lambda at: clip.heard[at].best_nats) if len(audio) > 2 and clip.heard else 0
     to_first = clip.delay(anchor, 0, max_delay_s) if anchor else Delay(0, 0, 1)
     delays = []
@@ -70,17 +70,21 @@ def default_scale(rate_hz: float) -> Scale:
     return PRESETS["dolphin"] if rate_hz >= _LOWEST_DOLPHIN_RATE_HZ else scale_for(rate_hz / 50, rate_hz / 2)
 
 
-def readings(audio: np.ndarray, rate_hz: float, max_delay_s: float) -> list[list[Candidate]]:
-    """The sets that the chooser learns from: the deep search's, and then each sighting's as a quick look has them."""
-    clip = _Clip(audio, rate_hz, None, None)
-    tonal = clip.tonal(0, 1, max_delay_s, deep=True)
-    return [clip.together(0, 1, max_delay_s, tonal), *(found for _, found in tonal)]
+def settles(found: list[Candidate], quick: Delay, hop_s: float) -> bool:
+    """Whether a quick look's answer is so good that a deep search could hardly better it."""
+    return (
+        quick.confidence >= _SETTLED
+        and quick.sigma_s < _SETTLED_HOPS * hop_s
+        and found[0].features["richness"] < _PULSED
+    )
 
 
-class _Clip:
+class Clip:
     """A clip's channels, each prepared once."""
 
-    def __init__(self, audio: np.ndarray, rate_hz: float, scale: Scale | None, model: Path | None) -> None:
+    def __init__(
+        self, audio: np.ndarray, rate_hz: float, scale: Scale | None = None, model: Path | None = None
+    ) -> None:
         peak = np.maximum(audio.max(axis=1), -audio.min(axis=1).astype(float))
         self.audio = np.multiply(
             audio, (1 / np.where(peak > 0, peak, 1)).astype(np.float32)[:, None], dtype=np.float32, order="C"
@@ -98,7 +102,7 @@ class _Clip:
         if not (np.ptp(self.audio[reference]) and np.ptp(self.audio[channel])):
             return UNKNOWN
         for _, found in self.tonal(reference, channel, max_delay_s, deep=False):
-            if found and found[0].features["richness"] < _PULSED and (quick := chosen(found)).confidence >= _SURE:
+            if settles(found, quick := chosen(found), self.scale.hop_s):
                 return quick
         tonal = self.tonal(reference, channel, max_delay_s, deep=True)
         return chosen(self.together(reference, channel, max_delay_s, tonal))
@@ -129,6 +133,7 @@ class _Clip:
             loudest = min(self.heard[reference].best_nats, self.heard[channel].best_nats)
             context = {
                 "search_nats": math.asinh(sighting.nats / 10) - 1.5,
+                "behind": math.log(tonal[0][0].nats / sighting.nats),
                 "unexplained": math.log((loudest + 10) / (max(sighting.nats, 0) / 2 + 10)),
             }
             found += [each._replace(features=each.features | context | shared.support(each.delay_s)) for each in own]

@@ -14,10 +14,10 @@ from stenella.delays.gcc import around_zero, summit
 from stenella.delays.sliding import peaks
 from stenella.records import Contour
 
-_CELL_SNR = 4  # with as much in both neighbouring frames, which noise manages in one cell of 10,000
+_CELL_SNR = 5  # with as much in both neighbouring frames, which steady noise manages in one cell of 30,000
 _EVEN_SNR = 10  # louder cells count little more than this, as in the phase transform
 _RIDGE_BINS = 3
-_RICH = 1  # cells beside the ridge for each on it, above which pooling repays its cost
+_RICH = 0.8  # cells beside the ridge for each on it, above which pooling repays its cost
 
 
 class Pool(NamedTuple):

@@ -17,7 +17,7 @@ from stenella.errors import StenellaError
 from stenella.recordings import find_audio, read_audio
 from stenella.recordings.search import is_audio
 from stenella.records import Delay
-from stenella.results import csvtext
+from stenella.results.folder import write_csv
 from stenella.settings.tracing import Preset, Tracing
 from stenella.survey.workers import run_tasks, workers_for
 
@@ -74,7 +74,7 @@ def delay(
         rows = [row for path in paths for row in done[path]]
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"reference": "Int64", "hydrophone": "Int64"})
     if output is not None:
-        Path(output).write_bytes(b"".join([csvtext.header(COLUMNS), *csvtext.rows(table, COLUMNS)]))
+        write_csv(Path(output), table)
     return table
 
 

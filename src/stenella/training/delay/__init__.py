@@ -9,16 +9,17 @@ import numpy as np
 import torch
 
 from stenella.datasets.noises import read_noises
-from stenella.delays.chooser import FEATURES, table
-from stenella.delays.default import default_scale, readings
+from stenella.delays.chooser import FEATURES, Candidate, table
+from stenella.delays.default import Clip
+from stenella.delays.search import Sighting
 from stenella.exchange import read_contours
 from stenella.training.delay.network import Chooser, surprise
 from stenella.training.delay.scenes import Scene, random_scene
 from stenella.training.export import export
 from stenella.training.loop import Progress, fit
 
-_NEAR_HOPS = 4  # a set with no reading this near the truth has not found the sound
-_MOST_READINGS = 64
+_NEAR_HOPS = 3  # a set with no reading this near the truth has not found the sound
+_FAR_HOPS, _NEAR_HZ = 1000, 400
 _BATCH_SETS = 96
 _HELD_OUT = 0.05
 _JITTER = 0.06  # of each feature's deviation: keeps the network from leaning on the simulator's fine detail
@@ -70,18 +71,41 @@ def train_delay(
 
 def examples_of(scene: Scene) -> list[Example]:
     """The deep search's set, and the first two sightings' as a quick look, or `stenella run`, would have them."""
-    hop_s, made = default_scale(scene.rate_hz).hop_s, []
-    for number, found in enumerate(readings(scene.audio, scene.rate_hz, scene.max_delay_s)[:3]):
-        if not (found := found[:_MOST_READINGS]):
-            continue
-        read_s, errors = np.array([each.delay_s for each in found]), np.full(len(found), np.nan)
+    clip = Clip(scene.audio, scene.rate_hz)
+    hop_s, tonal = clip.scale.hop_s, clip.tonal(0, 1, scene.max_delay_s, deep=True)
+    on_call = [_on_a_call(sighting, scene) for sighting, _ in tonal]
+    made = [
+        _example(found, np.full(len(found), real), scene.delays_s, hop_s)
+        for (_, found), real in zip(tonal[:2], on_call, strict=False)
+        if found
+    ]
+    if found := clip.together(0, 1, scene.max_delay_s, tonal):
+        # A reading from a ridge that is not the call earns nothing by chancing on its delay.
+        own = [real or not scene.calls for (_, readings), real in zip(tonal, on_call, strict=True) for _ in readings]
+        worthy = np.array([True] * (len(found) - len(own)) + own)
         # A ship's delay is the answer for a clip whose call is not found, but never the answer for a contour.
-        for truths_s in (scene.delays_s, [scene.ship_s] if number == 0 and scene.ship_s is not None else []):
-            if truths_s and np.isnan(errors[0]):
-                apart = np.abs(read_s[:, None] - truths_s).min(axis=1) / hop_s
-                errors = apart if apart.min() < _NEAR_HOPS else errors
-        made.append(Example(table(found, hop_s), errors.astype(np.float32)))
+        if scene.ship_s is not None and not (any(on_call) if scene.calls else scene.delays_s):
+            made.append(_example(found, np.ones_like(worthy), [*scene.delays_s, scene.ship_s], hop_s))
+        else:
+            made.append(_example(found, worthy, scene.delays_s, hop_s))
     return made
+
+
+def _on_a_call(sighting: Sighting, scene: Scene) -> bool:
+    """Whether a good part of a sighting follows one of a call's harmonics."""
+    time_s, freq_hz = sighting.contour.time_s, sighting.contour.freq_hz
+    for call in (pair[sighting.louder] for pair in scene.calls):
+        pitch_hz = np.interp(time_s, call.time_s, call.freq_hz)
+        near = np.abs(freq_hz - pitch_hz * np.maximum(np.round(freq_hz / pitch_hz), 1)) < _NEAR_HZ
+        if np.count_nonzero(near & (time_s > call.start_s) & (time_s < call.end_s + 0.03)) > min(len(time_s) / 3, 20):
+            return True
+    return False
+
+
+def _example(found: list[Candidate], worthy: np.ndarray, truths_s: list[float], hop_s: float) -> Example:
+    apart = np.abs(np.array([each.delay_s for each in found])[:, None] - truths_s).min(axis=1, initial=np.inf) / hop_s
+    errors = np.where(worthy, np.minimum(apart, _FAR_HOPS), _FAR_HOPS).astype(np.float32)
+    return Example(table(found, hop_s), errors if errors.min() < _NEAR_HOPS else errors * np.nan)
 
 
 def fit_chooser(

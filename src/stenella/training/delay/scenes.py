@@ -18,6 +18,7 @@ class Scene(NamedTuple):
     rate_hz: float
     max_delay_s: float
     delays_s: list[float]  # of the sounds to be timed, any of which is right; none if the channels share nothing
+    calls: list[tuple[Contour, Contour]]  # the fundamentals of those that are tonal, as each channel has them
     ship_s: float | None  # of noise that both channels share, which is the answer only when no call can be found
 
 
@@ -29,6 +30,13 @@ class _Draft:
     noise: np.ndarray
     sound: np.ndarray
     delays_s: list[float] = field(default_factory=list)
+    calls: list[tuple[Contour, Contour]] = field(default_factory=list)
+
+    def note(self, contour: Contour, start_s: float, delay_s: float) -> None:
+        self.delays_s.append(delay_s)
+        self.calls.append(
+            (sim.scale_contour(contour, start_s=start_s), sim.scale_contour(contour, start_s=start_s + delay_s))
+        )
 
     def delay_s(self) -> float:
         return self.rng.uniform(-self.max_delay_s, self.max_delay_s)
@@ -66,9 +74,10 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
             _add_whistle(draft, _shape(rng, contours, rate_hz), snr_db - fainter_db)
     elif kind == "pulsed":
         _add_pulsed_call(draft)
-    elif kind == "broadband" and (ship_s is None or rng.random() < 0.2):
+    elif kind == "broadband" and (ship_s is None or rng.random() < 0.5):
         _add_broadband(draft)
-        draft.delays_s += [] if ship_s is None else [ship_s]
+        if ship_s is not None and draft.sound.std() < level:  # with no call, the stronger sound is meant
+            draft.delays_s.clear()
     elif kind == "unrelated":
         _add_unrelated(draft, contours)
 
@@ -79,7 +88,7 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
         spectra = fft.rfft(audio)
         spectra[:, int(spectra.shape[1] * rng.uniform(0.5 if kind == "pulsed" else 0.8, 0.9)) :] *= 1e-4
         audio = fft.irfft(spectra, count)
-    return Scene(audio, rate_hz, max_delay_s, draft.delays_s, ship_s)
+    return Scene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, ship_s)
 
 
 def _noises(rng: np.random.Generator, clips: Sequence[np.ndarray], count: int, rate_hz: float) -> list[np.ndarray]:
@@ -132,7 +141,7 @@ def _add_whistle(draft: _Draft, contour: Contour, snr_db: float) -> None:
         _add_voice(
             draft, channel, heard, arrival_s, stretch, response and response(rng, draft.rate_hz), snr_db + louder_db
         )
-    draft.delays_s.append(delay_s)
+    draft.note(contour, start_s, delay_s)
 
 
 def _add_voice(
@@ -154,12 +163,12 @@ def _add_voice(
 
 
 def _shallows(rng: np.random.Generator, rate_hz: float) -> np.ndarray:
-    """A strong surface echo and a weak one from the bottom. One time in ten the surface's is the louder."""
+    """A strong surface echo and a weak one from the bottom. One time in twenty the surface's is the louder."""
     response = np.zeros(int(0.2 * rate_hz), np.float32)
     tail = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-30, -9), decay_s=rng.uniform(0.01, 0.045))
     response[: len(tail)] = tail
     surface_s = rng.uniform(0.001, 0.025) if rng.random() < 0.6 else log_uniform(rng, 0.0003, 0.05)
-    response[round(surface_s * rate_hz)] -= rng.uniform(0.25, 0.85) if rng.random() < 0.9 else rng.uniform(1, 2)
+    response[round(surface_s * rate_hz)] -= rng.uniform(0.25, 0.85) if rng.random() < 0.95 else rng.uniform(1, 2)
     response[round(rng.uniform(0.015, 0.19) * rate_hz)] += rng.uniform(0, 0.4)
     return response
 
@@ -188,7 +197,7 @@ def _add_pulsed_call(draft: _Draft) -> None:
     for channel in (0, 1):
         arrival_s, stretch = start_s + channel * delay_s, 1 + speed * rng.normal()
         _add_voice(draft, channel, voice, arrival_s, stretch, response(rng, draft.rate_hz), snr_db + rng.normal(0, 2))
-    draft.delays_s.append(delay_s)
+    draft.note(contour, start_s, delay_s)
 
 
 def _broadband_sound(draft: _Draft) -> np.ndarray:
