@@ -33,6 +33,7 @@ Format = Literal["raven", "audacity", "silbido", "rocca", "geojson", "parquet", 
 Plan = dict[Path, Callable[[BinaryIO], None]]
 
 _ENDINGS = {"raven": ".Table.1.selections.txt", "audacity": ".txt", "silbido": ".det"}
+_TABLES = tuple(dict.fromkeys([*COLUMNS, "bearings", "unplaced", "species", "encounters"]))
 _CONTOURS_AT_ONCE = 5000
 
 
@@ -54,7 +55,7 @@ def export(
         plan = _annotations(results, to, output, is_file)
     ours = {
         results.folder.resolve() / name
-        for name in (RUN, REPORT, JOURNAL, VERDICTS, *(f"{each}.csv" for each in COLUMNS))
+        for name in (RUN, REPORT, JOURNAL, VERDICTS, *(f"{each}.csv" for each in _TABLES))
     }
     for path in filter(Path.exists, plan):
         if path.resolve() in ours:
@@ -72,7 +73,7 @@ def _parquet(results: Results, output: Path, is_file: bool) -> Plan:
     if is_file:
         name = "positions" if results.run.get("command") == "locate" else "whistles"
         return {output: partial(write_parquet, results=results, name=name)}
-    names = [name for name in COLUMNS if (results.folder / f"{name}.csv").exists()]
+    names = [name for name in _TABLES if (results.folder / f"{name}.csv").exists()]
     return {output / f"{name}.parquet": partial(write_parquet, results=results, name=name) for name in names}
 
 

@@ -26,8 +26,10 @@ def import_marks(source: Path, folder: Path, *, overwrite: bool = False) -> None
     """Write the annotations in a file or folder as results. A folder's unreadable files are named in run.json."""
     problems: dict[Path, str] = {}
     marks, _ = gathered(read_marks(source, problems))
-    run = {"command": "convert", "settings": {"source": str(source)}, "recordings": _recordings(marks)}
-    write_results(folder, _tables(marks), run | {"problems": list(problems.values())}, overwrite=overwrite)
+    tables = _tables(marks)
+    settings = {"source": str(source), "band": _band_hz(tables["whistles"])}
+    run = {"command": "convert", "settings": settings, "recordings": _recordings(marks)}
+    write_results(folder, tables, run | {"problems": list(problems.values())}, overwrite=overwrite)
 
 
 def gathered(marks: list[Mark]) -> tuple[list[Mark], dict[str, datetime | None]]:
@@ -40,6 +42,14 @@ def gathered(marks: list[Mark]) -> tuple[list[Mark], dict[str, datetime | None]]
         origins[name] = min((mark.origin for mark in own if mark.origin), key=epoch_s, default=None)
         ordered += sorted((_counted_from(origins[name], mark) for mark in own), key=lambda mark: mark.sound.start_s)
     return ordered, origins
+
+
+def _band_hz(whistles: pd.DataFrame) -> tuple[int, int] | None:
+    """A band that holds the sounds, from which the pages take their scale."""
+    if "high_hz" not in whistles:
+        return None
+    high_hz = int(np.clip(1.1 * whistles["high_hz"].max(), 20, 500_000))
+    return int(np.clip(whistles["low_hz"].quantile(0.1), 0, high_hz / 2)), high_hz
 
 
 def _recordings(ordered: list[Mark]) -> dict[str, Row]:

@@ -13,7 +13,8 @@ def write_parquet(file: BinaryIO, results: Results, name: str) -> None:
         from pyarrow import parquet
     except ImportError as error:
         raise StenellaError('Writing Parquet needs pyarrow: pip install ".[formats]" in the project.') from error
-    first = next(results.chunks(name))
+    first = next(results.chunks(name), None)
+    first = results.read(name) if first is None else first
     text = TEXT_COLUMNS | {column for column in first if first[column].dtype.kind in "Ob"}
     schema = pa.schema(
         (column, pa.string() if column in text else pa.int64() if column in COUNT_COLUMNS else pa.float64())

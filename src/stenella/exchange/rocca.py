@@ -18,8 +18,8 @@ def read_rocca(table: Table) -> list[Mark]:
         return []
     time_ms, freq_hz = table.numbers("time_ms", required=True), table.numbers("peak_frequency_hz", required=True)
     table.check(time_ms > 100 * _EARLIEST_MS, "time_ms", "is not in milliseconds since 1970")
-    if len(time_ms) > 2 and time_ms.min() == time_ms.max():
-        raise table.refusal(0, "every time is the same, as when a spreadsheet rounds them; use ROCCA's own file")
+    if len(time_ms) > 2 and np.ptp(time_ms) < 0.1 * len(time_ms):
+        raise table.refusal(0, "the times hardly move: they are in seconds, or a spreadsheet has rounded them")
     origin_s = time_ms.min() // 1000 if time_ms.min() > _EARLIEST_MS else 0
     contour = ordered_contour((time_ms - 1000 * origin_s) / 1000, freq_hz)
     return [Mark(contour, origin=datetime.fromtimestamp(origin_s, UTC) if origin_s else None, end_to_end=False)]

@@ -34,7 +34,7 @@ def write_report(folder: str | Path) -> Path:
     """Write report.html from the tables of a results folder, in flat memory, and return its path."""
     results = Results(folder)
     style, script = _joined("style.css", "report.css"), _joined("draw.js", "figures.js", "report.js")
-    summary = to_json(summarise(results)).replace(b"<", rb"\u003c").decode()  # so that no name can end the element
+    summary = to_json(summarise(results)).decode().replace("<", r"\u003c")  # so that no name can end the element
     page = _PAGE.format(style=style, style_hash=_hash(style), script=script, script_hash=_hash(script), summary=summary)
     with replacing(results.report) as file:
         file.write(page.encode())

@@ -30,7 +30,8 @@ def pictures(results: Results, tally: WhistleTally) -> tuple[Json | None, list[J
     near = [
         n for each in lanes[:1] + gallery for n in range(each["near"] - each["reach"], each["near"] + each["reach"])
     ]
-    nearby = read_numbered(results.folder / "whistles.csv", "whistle", near, usecols=WHISTLE_COLUMNS)
+    path = results.folder / "whistles.csv"
+    nearby = read_numbered(path, "whistle", near, usecols=WHISTLE_COLUMNS) if tally.rows else results.whistles
     recording, hydrophone, start_s, end_s = (
         nearby[name].to_numpy() for name in ("recording", "hydrophone", "start_s", "end_s")
     )
@@ -41,14 +42,15 @@ def pictures(results: Results, tally: WhistleTally) -> tuple[Json | None, list[J
         inside.append(rows[:_MOST_OUTLINES])
     shown = np.unique(np.concatenate(inside))
     whistles = dict(zip(shown, shapes.records(nearby.iloc[shown]), strict=True))
-    contours = results.contours_of(whistle["whistle"] for whistle in whistles.values())
+    contours = results.contours_of(whistle["whistle"] for whistle in whistles.values()) if whistles else {}
     problems: list[str] = []
     for each, rows in zip(lanes + gallery, inside, strict=True):
         step_s = 2 * (each["end_s"] - each["start_s"]) / each["columns"]
         each["whistles"] = shapes.outlines([whistles[row] for row in rows], contours, step_s)
         each["clock"] = tally.clocks.get(each["recording"])
-        top_hz = np.maximum(usual_top_hz, 1.1 * (each.get("high_hz") or 0))
-        each["band_hz"] = (0.0, float(np.fmin(top_hz, results.highest_hz(each["recording"]))))
+        top_hz = results.highest_hz(each["recording"])
+        wide_hz = (0.0, float(np.fmin(usual_top_hz, top_hz)))
+        each["band_hz"] = shapes.band_around(each, results.scale.frame_s, top_hz) if "whistle" in each else wide_hz
         if len(results.timeline):
             try:
                 each["image"] = _image(results, each)
@@ -63,16 +65,17 @@ def _image(results: Results, picture: Json) -> str:
 
 
 def _scene(results: Results, tally: WhistleTally, sample: pd.DataFrame) -> list[Json]:
-    """The stretch with most seconds of whistle, or with no whistles the first that was analysed."""
+    """The stretch with most long, clear whistles, or with no whistles the first that was analysed."""
     length_s = _SCENE_FRAMES * results.scale.frame_s
     if len(sample):
         recordings = pd.factorize(sample["recording"])[0]
         starts_s = sample["start_s"].to_numpy()
         places_s = starts_s + recordings * (np.ptp(starts_s) + length_s)
         order = np.argsort(places_s)
-        heard_s = np.append(0, np.cumsum((sample["end_s"].to_numpy() - starts_s)[order]))
+        clarity = sample["confidence"].fillna(1) * sample["snr_db"].fillna(1).clip(1, 20)
+        merit = np.append(0, np.cumsum(((sample["end_s"] - starts_s) ** 2 * clarity).to_numpy(float)[order]))
         reach = np.searchsorted(places_s[order], places_s[order] + 0.85 * length_s)
-        first = sample.iloc[order[np.argmax(heard_s[reach] - heard_s[:-1])]]
+        first = sample.iloc[order[np.argmax(merit[reach] - merit[:-1])]]
     else:
         first = results.effort.iloc[0] if len(results.effort) else None
     if first is None:
@@ -85,6 +88,7 @@ def _scene(results: Results, tally: WhistleTally, sample: pd.DataFrame) -> list[
         start_s = max(min(start_s, around["end_s"].max() - length_s), around["start_s"].min())
         length_s = min(length_s, around["end_s"].max() - start_s)
     names = results.run["recordings"][recording]["hydrophones"]
+    names = names if len(results.timeline) else [name for name in names if tally.by_hydrophone[name]] or names
     chosen = sorted(names, key=lambda name: (name != first["hydrophone"], -tally.by_hydrophone[name]))[:_LANES]
     columns = min(_SCENE_COLUMNS if len(chosen) == 1 else _SCENE_COLUMNS * 2 // 3, 4 * length_s / results.scale.frame_s)
     common = {"recording": recording, "start_s": start_s, "end_s": start_s + length_s, "columns": int(columns) + 1}

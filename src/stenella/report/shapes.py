@@ -17,6 +17,7 @@ WHISTLE_COLUMNS = (
     *("low_hz", "high_hz", "snr_db", "confidence"),
 )
 POSITION_COLUMNS = ("x_m", "y_m", "sigma_x_m", "sigma_y_m", "corr_xy", "weight", "track")
+_ROOM_BINS = 32  # at least, above and below a whistle in a close-up
 _MOST_PLACES = 300  # on a moving hydrophone's path
 
 
@@ -48,6 +49,13 @@ def outlines(whistles: list[Json], contours: dict[int, Contour], step_s: float) 
 def usual_top_hz(whistles: pd.DataFrame) -> float:
     """A frequency that leaves room above nearly all of them; NaN if that is not known."""
     return 1.25 * float(np.quantile(whistles["high_hz"].to_numpy(float), 0.98)) if len(whistles) else np.nan
+
+
+def band_around(whistle: Json, frame_s: float, top_hz: float) -> tuple[float, float]:
+    """The band of a close-up."""
+    low_hz, high_hz = whistle["low_hz"] or 0, whistle["high_hz"] or top_hz
+    room_hz = max(0.3 * (high_hz - low_hz), _ROOM_BINS / frame_s)
+    return max(min(low_hz, top_hz) - room_hz, 0), min(high_hz + room_hz, top_hz)
 
 
 def hydrophone_paths(hydrophones: pd.DataFrame) -> list[Json]:

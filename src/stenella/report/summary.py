@@ -26,7 +26,7 @@ _MEASUREMENTS = (
     ("confidence", "Confidence", ""),
 )
 _MOST_RECORDINGS = 200
-_MOST_PAIRS = 8  # as many as there are colours
+_MOST_PAIRS = 6
 _MOST_DELAYS, _MOST_POSITIONS, _MOST_TRACK_POINTS, _MOST_TRACKS = 12_000, 2500, 12_000, 300
 _SURE = 0.5  # less sure delays are not drawn
 
@@ -39,6 +39,8 @@ def summarise(results: Results) -> Json:
     for chunk in results.chunks("delays"):
         calls.add(chunk["call"])
         delays.add(chunk[~(chunk["confidence"] < _SURE)])
+    if delays.total:
+        delays.rows = delays.rows.assign(track=_tracks_of(results, delays.rows["call"]))
     chart, totals = _map(results)
     names = {name for each in results.run["recordings"].values() for name in each["hydrophones"]}
     totals |= {
@@ -52,6 +54,12 @@ def summarise(results: Results) -> Json:
         "calls": tally.calls.count or calls.count,
     }
     scene, gallery, missing = pictures(results, tally)
+    about_inputs = {
+        "inputs": words.inputs(results, tally.by_hydrophone),
+        "alerts": words.alerts(results),
+        "notes": [*results.run.get("notes", ())[:200], *missing],
+        "settings": words.settings(results),
+    }
     return {
         **words.heading(results, totals),
         "simulated": bool(results.run.get("simulated")),
@@ -60,20 +68,21 @@ def summarise(results: Results) -> Json:
         "scene": scene,
         "gallery": gallery,
         "map": chart,
-        "recordings": _recordings(results, tally, analysed_s, delays),
+        "recordings": _recordings(
+            results, tally, analysed_s, delays, by_bearing=bool(len(results.groups)) or not totals["located"]
+        ),
         "hours": _hours(results, tally),
         "measured": len(tally.whistles.rows),
         "measurements": list(filter(None, (_histogram(tally.whistles.rows, *each) for each in _MEASUREMENTS))),
         "findings": words.findings(results),
-        "inputs": words.inputs(results, tally.by_hydrophone),
-        "alerts": words.alerts(results),
-        "notes": [*results.run.get("notes", ())[:200], *missing],
-        "settings": words.settings(results),
+        **words.without_folders(results, about_inputs),
         "methods": words.methods(results, totals),
     }
 
 
-def _recordings(results: Results, tally: WhistleTally, analysed_s: dict[str, float], delays: Sample) -> list[Json]:
+def _recordings(
+    results: Results, tally: WhistleTally, analysed_s: dict[str, float], delays: Sample, *, by_bearing: bool
+) -> list[Json]:
     counts = {name: int(each.sum()) for name, each in tally.over_time.items()}
     of_effort = results.effort.groupby("recording").indices
     of_delays = delays.rows.groupby("recording").indices if delays.total else {}
@@ -88,19 +97,33 @@ def _recordings(results: Results, tally: WhistleTally, analysed_s: dict[str, flo
             recording |= {"timeline": timeline, "effort_s": analysed_s.get(name), "channel_s": effort_s.sum()}
         if name in of_delays:
             rows = delays.rows.iloc[of_delays[name]]
-            recording |= {"pairs": _pairs(rows), "delays": round(len(rows) * delays.total / len(delays.rows))}
+            recording |= {
+                "pairs": _pairs(rows, by_bearing),
+                "delays": round(len(rows) * delays.total / len(delays.rows)),
+            }
         recordings.append(recording)
     return recordings
 
 
-def _pairs(delays: pd.DataFrame) -> list[Json]:
-    """The busiest pairs' bearings if most delays have one, and otherwise their delays."""
-    bearings = "bearing_deg" in delays and bool(delays["bearing_deg"].notna().mean() > 0.5)
+def _tracks_of(results: Results, calls: pd.Series) -> pd.Series:
+    """Each call's likeliest track."""
+    tracks: dict[int, int] = {}
+    for name in ("positions", "bearings"):
+        for chunk in results.chunks(name, ("call", "track")):
+            known = chunk[chunk["call"].isin(calls) & chunk["track"].notna()]
+            tracks = dict(zip(known["call"].tolist()[::-1], known["track"].tolist()[::-1], strict=True)) | tracks
+    return calls.map(tracks)
+
+
+def _pairs(delays: pd.DataFrame, by_bearing: bool) -> list[Json]:
+    """The busiest pairs' bearings, if they are wanted and most delays have one, and otherwise their delays."""
+    bearings = by_bearing and "bearing_deg" in delays and bool(delays["bearing_deg"].notna().mean() > 0.5)
     time_s, values = delays["time_s"].to_numpy(float), delays["bearing_deg" if bearings else "delay_s"].to_numpy(float)
+    tracks = delays["track"].to_numpy(float)
     pairs = delays.groupby(["reference", "hydrophone"]).indices
     return [
         {"name": " → ".join(pair), "bearings": bearings, "time_s": time_s[pairs[pair]].round(2)}
-        | {"values": values[pairs[pair]].round(2 if bearings else 7)}
+        | {"values": values[pairs[pair]].round(2 if bearings else 7), "tracks": tracks[pairs[pair]]}
         for pair in sorted(sorted(pairs, key=lambda pair: -len(pairs[pair]))[:_MOST_PAIRS])
     ]
 

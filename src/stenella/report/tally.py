@@ -56,7 +56,9 @@ class WhistleTally:
         self.by_hour = {True: np.zeros(24, int), False: np.zeros(24, int)}  # by whether the clock is UTC
         self.clocks = {name: clock(results, name) for name in results.run["recordings"]}
         self.edges_s = {
-            name: time_edges(start_s, end_s, epoch_s=(self.clocks.get(name) or {}).get("epoch_s", 0.0))
+            name: time_edges(
+                start_s, end_s, 60 if end_s - start_s < 3600 else 150, (self.clocks.get(name) or {}).get("epoch_s", 0.0)
+            )
             for name, (start_s, end_s) in extents_s(results).items()
         }
         self.over_time = {name: np.zeros(len(edges_s) - 1, int) for name, edges_s in self.edges_s.items()}

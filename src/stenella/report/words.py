@@ -1,8 +1,11 @@
 """The report's sentences and lists."""
 
+import json
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -30,7 +33,7 @@ def alerts(results: Results) -> list[str]:
     unfinished = [] if results.run.get("complete", True) else ["The run has not finished. Repeat its command to go on."]
     problems = results.run.get("problems", [])
     more = [f"And {len(problems) - 5:,} more problems, which run.json lists."] if len(problems) > 5 else []
-    return [*unfinished, *problems[:5], *more]
+    return [*unfinished, *results.run.get("faults", [])[:20], *problems[:5], *more]
 
 
 def findings(results: Results) -> list[Json]:
@@ -42,7 +45,7 @@ def findings(results: Results) -> list[Json]:
             | {"perpendicular_m": "Perpendicular distance (m)", "sigma_m": "± (m)"},
             "A towed line can't always tell port from starboard; the weights say how far it could.",
         ),
-        _listing("Encounters", results.read("encounters")),
+        _listing("Species of each encounter", results.encounters, note="By the classifier that was given to the run."),
     ]
     return [table for table in tables if table["rows"]]
 
@@ -53,7 +56,7 @@ def inputs(results: Results, whistles: Counter[str]) -> list[Json]:
     seconds = (
         (results.effort["end_s"] - results.effort["start_s"]).groupby(results.effort["hydrophone"], sort=False).sum()
     )
-    hydrophones = pd.DataFrame({"hydrophone": seconds.index, "hours": seconds.to_numpy(float) / 3600})
+    hydrophones = pd.DataFrame({"hydrophone": seconds.index, "analysed": list(map(_duration, seconds))})
     hydrophones["whistles"] = [whistles[name] for name in seconds.index]
     if len(results.hydrophones):
         placed = results.hydrophones.drop_duplicates("hydrophone")
@@ -64,7 +67,13 @@ def inputs(results: Results, whistles: Counter[str]) -> list[Json]:
             "Files",
             files,
             {"file": "File", "start_time": "Start", "start_from": "Dated from", "seconds": "Length (s)"}
-            | {"rate_hz": "Rate (Hz)", "channels": "Channels", "problem": "Problem"},
+            | {
+                "rate_hz": "Rate (Hz)",
+                "channels": "Channels",
+                "gap_s": "Gap before (s)",
+                "problem": "Problem",
+                "note": "Note",
+            },
         ),
         _listing("Hydrophones", hydrophones if len(hydrophones) > 1 else hydrophones[:0]),
     ]
@@ -92,8 +101,8 @@ def methods(results: Results, totals: Json) -> str:
         )
         sentences.append(_tracing(run["settings"]))
         sentences.append(
-            f"This gave {_count(totals['whistles'], 'whistle')}"
-            + (f" in {_count(totals['calls'], 'call')}" if totals["hydrophones"] > 1 else "")
+            f"This gave {_count(totals['whistles'], 'whistle contour')}"
+            + (f" of {_count(totals['calls'], 'call')}" if totals["hydrophones"] > 1 else "")
             + ", not counting harmonics or machine sounds."
         )
         if len(results.hydrophones):
@@ -106,12 +115,23 @@ def methods(results: Results, totals: Json) -> str:
         sentences.append(
             ("Positions" if totals["effort_s"] else f"Positions were found with {product} from given delays. They")
             + " were fitted to the delays by robust least squares"
-            + (f" at a sound speed of {speed:,.1f} m/s" if speed else "")
+            + (f" at a sound speed of {speed:.5g} m/s" if speed else "")
             + ", with covariances that include the stated errors of the array, and were linked into tracks by a GM-PHD "
             f"filter. Of {_count(totals['calls'], 'call')}, {totals['located']:,} could be located, "
             f"in {_count(totals['tracks'], 'track')}."
         )
     return " ".join(sentences) or f"{product} analysed nothing."
+
+
+def without_folders(results: Results, texts: Json) -> Json:
+    """Take out the folders that hold the inputs, since a page that is mailed need not show its author's."""
+    shared = os.path.commonprefix(results.files["file"].dropna().tolist())  # noqa: RUF071  (cut back to a folder)
+    named = [text for text in results.run["settings"].values() if isinstance(text, str)]
+    folders = {Path(text).parent for text in (f"{shared}_", *named) if Path(text).is_absolute()}
+    encoded = json.dumps(texts)
+    for folder in sorted((f"{each}{os.sep}" for each in folders if each.name), key=len, reverse=True):
+        encoded = encoded.replace(json.dumps(folder)[1:-1], "")
+    return json.loads(encoded)
 
 
 def _tracing(settings: Json) -> str:
@@ -129,8 +149,10 @@ def _tracing(settings: Json) -> str:
 
 def _listing(title: str, table: pd.DataFrame, headings: Mapping[str, str] | None = None, note: str = "") -> Json:
     headings = headings or {column: _heading(column) for column in table}
+    headings = {column: heading for column, heading in headings.items() if column in table}
     rows = records(table.head(_MOST_ROWS), tuple(headings)) if len(table) else []
     more = f" The first {_MOST_ROWS} of {len(table):,}." if len(table) > _MOST_ROWS else ""
+    more = more or (f" {len(table)} in all." if len(table) > 10 else "")
     return {
         "title": title,
         "note": note + more,
@@ -142,7 +164,7 @@ def _listing(title: str, table: pd.DataFrame, headings: Mapping[str, str] | None
 
 def _heading(column: str) -> str:
     name, _, unit = column.rpartition("_")
-    text = f"{name} ({unit})" if unit in ("s", "m", "ppm") else column
+    text = f"{name} ({unit})" if unit in ("s", "ms", "m", "ppm") else column
     return (text if text[1:2] == " " else text.capitalize()).replace("_", " ")
 
 

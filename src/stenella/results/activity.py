@@ -12,7 +12,7 @@ def counted(whistles: pd.DataFrame) -> pd.DataFrame:
     return whistles[(whistles["kind"] != "machine").to_numpy() & whistles["harmonic_of"].isna().to_numpy()]
 
 
-def time_edges(start_s: float, end_s: float, most: int = 120, epoch_s: float = 0.0) -> np.ndarray:
+def time_edges(start_s: float, end_s: float, most: int, epoch_s: float = 0.0) -> np.ndarray:
     """Return the edges of about `most` steps or fewer, at round times of a clock that shows `epoch_s` at 0."""
     rough_s = (end_s - start_s) / most
     step_s = next((step for step in _STEPS_S if step >= rough_s), _DAY_S * np.ceil(rough_s / _DAY_S))

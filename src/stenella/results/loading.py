@@ -1,5 +1,6 @@
 """A results folder as DataFrames that plot themselves."""
 
+import csv
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
@@ -14,7 +15,7 @@ from stenella.records import Contour
 from stenella.results import csvtext
 from stenella.results.folder import read_run
 from stenella.results.lookup import read_numbered
-from stenella.results.schema import COLUMNS, REPORT
+from stenella.results.schema import COLUMNS, COUNT_COLUMNS, REPORT, TEXT_COLUMNS
 from stenella.settings.tracing import Scale, Tracing
 
 if TYPE_CHECKING:
@@ -49,6 +50,10 @@ class Results:
     tracks = _Table()
     groups = _Table()
     hydrophones = _Table()
+    bearings = _Table()
+    unplaced = _Table()
+    species = _Table()
+    encounters = _Table()
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
@@ -96,13 +101,17 @@ class Results:
     def read(self, name: str, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Read a table afresh, or those of `columns` that it has. A table that the folder lacks is empty."""
         path = self.folder / f"{name}.csv"
-        if not path.exists():
-            return pd.DataFrame(columns=list(COLUMNS.get(name, ())))
-        return csvtext.read_csv(path, usecols=columns and set(columns).__contains__)
+        wanted = columns and set(columns).__contains__
+        header, has_rows = _peek(path)
+        if has_rows:
+            return csvtext.read_csv(path, usecols=wanted)
+        kinds = dict.fromkeys(TEXT_COLUMNS, object) | dict.fromkeys(COUNT_COLUMNS, int)  # far quicker than parsing
+        names = [each for each in header or COLUMNS.get(name, ()) if not wanted or wanted(each)]
+        return pd.DataFrame({each: np.empty(0, kinds.get(each, float)) for each in names})
 
     def chunks(self, name: str, columns: Iterable[str] | None = None) -> Iterator[pd.DataFrame]:
         """Read a table a part at a time, as a season's contours do not fit in memory."""
-        if (path := self.folder / f"{name}.csv").exists():
+        if _peek(path := self.folder / f"{name}.csv")[1]:
             yield from csvtext.read_chunks(path, 50_000, usecols=columns and set(columns).__contains__)
 
     def contours_of(self, whistles: Iterable[int]) -> dict[int, Contour]:
@@ -167,6 +176,14 @@ def load(folder: str | Path) -> Results:
 
 def opened(results: Results | str | Path) -> Results:
     return results if isinstance(results, Results) else Results(results)
+
+
+def _peek(path: Path) -> tuple[list[str], bool]:
+    """A table's header, and whether it has rows."""
+    if not path.exists():
+        return [], False
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        return next(csv.reader([file.readline()]), []), bool(file.read(1))
 
 
 def _one_of(names: list[str], wanted: str | int | None, what: str) -> str:

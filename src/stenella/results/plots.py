@@ -75,7 +75,7 @@ def spectrogram(
     shown = whistles[(whistles["end_s"] > start_s) & (whistles["start_s"] < end_s)]
     machines = set(shown["whistle"][shown["kind"] == "machine"])
     for number, contour in results.contours_of(shown["whistle"]).items():
-        ax.plot(contour.time_s, contour.freq_hz / 1000, color="#f27be0" if number in machines else "#ff8a3d", lw=1)
+        ax.plot(contour.time_s, contour.freq_hz / 1000, color="#f27be0" if number in machines else "#ff7a29", lw=1)
     ax.set(xlim=(start_s, end_s), ylim=(0, top_hz / 1000), xlabel="Time (s)", ylabel="Frequency (kHz)")
     return ax
 

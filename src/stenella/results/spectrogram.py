@@ -15,11 +15,11 @@ from stenella.results.loading import Results
 
 Read = Callable[[float, float], tuple[np.ndarray, float]]  # start_s, end_s -> samples (zeros in gaps), rate_hz
 
-RANGE_DB = (-2.0, 28.0)  # over the noise's median, from the darkest colour to the lightest
-_COLOURS = {0: "070d1f", 0.2: "14284f", 0.38: "1c5680", 0.56: "2793a3", 0.76: "84d6c0", 1: "fbfff2"}
+RANGE_DB = (-2.0, 38.0)  # over the noise's median, from the darkest colour to the lightest
+_COLOURS = {-2: "070d1f", 4: "14284f", 9: "1c5680", 15: "2793a3", 24: "7fd3bf", 38: "f0fff0"}  # at decibels
 PALETTE = np.column_stack(
     [
-        np.interp(np.linspace(0, 1, 256), list(_COLOURS), part)
+        np.interp(np.linspace(*RANGE_DB, 256), list(_COLOURS), part)
         for part in zip(*map(bytes.fromhex, _COLOURS.values()), strict=True)
     ]
 ).astype(np.uint8)

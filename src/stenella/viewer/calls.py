@@ -37,10 +37,7 @@ def describe_call(results: Results, index: Index, number: int) -> Json:
     shown = sorted(names, key=lambda name: (name != own, name not in arrivals))[:_MOST_LANES]
     middle_s = (whistle["start_s"] + whistle["end_s"]) / 2
     half_s = np.clip(1.4 * (whistle["end_s"] - whistle["start_s"]) / frame_s, _LEAST_FRAMES, 2000) * frame_s / 2
-    top_hz = results.highest_hz(recording)
-    low_hz, high_hz = whistle["low_hz"] or 0, whistle["high_hz"] or top_hz
-    room_hz = max(0.3 * (high_hz - low_hz), 24 / frame_s)
-    band_hz = (max(min(low_hz, top_hz) - room_hz, 0), min(high_hz + room_hz, top_hz))
+    band_hz = shapes.band_around(whistle, frame_s, results.highest_hz(recording))
     lanes = []
     for name in filter(shown.__contains__, names):
         lane = {"hydrophone": name, "series": names.index(name), "band_hz": band_hz} | arrivals.get(name, {})
@@ -63,7 +60,8 @@ def describe_call(results: Results, index: Index, number: int) -> Json:
             pass  # the audio is gone, which the page says where the spectrograms would be
         lanes.append(lane)
     chart = _chart(places_m, own, arrivals, positions, names, speed_m_s) if own in places_m and speed_m_s else None
-    return {"whistle": whistle, "lanes": lanes, "map": chart}
+    reasons = results.unplaced["reason"][results.unplaced["call"].isin(call)] if len(results.unplaced) else ()
+    return {"whistle": whistle, "lanes": lanes, "map": chart and chart | {"reason": next(iter(reasons), None)}}
 
 
 def _arrivals(delays: pd.DataFrame, own: str) -> dict[str, Json]:
@@ -122,7 +120,7 @@ def _chart(
         z_m = z_m if pd.isna(best["z_m"]) else best["z_m"]
         reach_m = max(reach_m / 6, 4 * np.linalg.norm([best["x_m"], best["y_m"], z_m] - places_m[own]))
     curves = []
-    for name in filter(arrivals.__contains__, names):
+    for name in (name for name in names if name in arrivals and name != own):
         x_m, y_m = hyperbola(places_m[own], places_m[name], speed_m_s * arrivals[name]["delay_s"], z_m, reach_m).T
         curves.append({"series": names.index(name), "x_m": x_m.round(3), "y_m": y_m.round(3)})
     return {

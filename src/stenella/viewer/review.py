@@ -1,4 +1,4 @@
-"""Draw whistles for review evenly over confidence, and say what precision the verdicts imply."""
+"""Draw whistles for review across the range of confidence, and say what precision the verdicts imply."""
 
 from dataclasses import replace
 
@@ -60,7 +60,8 @@ class Review:
         following = None
         if waiting:
             luck = np.random.default_rng(len(verdicts)).random(STRATA)  # so that the order gives no hint
-            queue = self._queues[min(waiting, key=lambda stratum: drawn[stratum] + luck[stratum])]
+            wanted = 1 / np.count_nonzero(sizes) + sizes / sizes.sum()  # half evenly, and half where most whistles are
+            queue = self._queues[min(waiting, key=lambda stratum: (drawn[stratum] + luck[stratum]) / wanted[stratum])]
             following = next(int(number) for number in queue if number not in self._verdicts)
         return {
             "next": following,

@@ -1,6 +1,6 @@
 """Match traced sounds with true ones, by silbido's rules and by stricter ones.
 
-silbido's (Roch et al. 2011, "Automated extraction of odontocete whistle contours"): a detection matches a whistle if
+silbido's, as its scoring code has them: a detection matches a whistle if
 its points inside the whistle's time span miss it by 350 Hz or less on average. There is no least overlap, so a
 fragment finds a whistle, and a second trace of one costs nothing.
 

@@ -8,7 +8,7 @@ const colour = (index) => `var(--series-${index % SERIES})`;
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.assign(element.style, value);
+    else if (name === "style") for (const [property, setting] of Object.entries(value)) element.style.setProperty(property, setting);
     else if (value != null && value !== false) element.setAttribute(name, value);
   }
   element.append(...children.flat(2).filter((child) => child != null && child !== false));
@@ -118,7 +118,7 @@ function scale([low, high], [from, to]) {
 
 // Plots
 
-const MARGIN = { left: 54, right: 12, top: 8, bottom: 40 };
+const MARGIN = { left: 62, right: 12, top: 8, bottom: 40 };
 
 // Return {root, add, x, y, width, height}: marks given to `add` are in pixels of the data area, and clipped to it.
 function plot(outerWidth, outerHeight, across, up, { margin = {}, grid = "y", name } = {}) {

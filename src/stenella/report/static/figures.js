@@ -2,6 +2,7 @@
 "use strict";
 
 const CONTOUR_LEGEND = [["Whistle", "var(--whistle)"], ["Harmonic", "var(--harmonic)"], ["Machine", "var(--machine)"]];
+const MOST_ELLIPSES = 120; // in view, as more only blot the map
 const ELLIPSE_SIGMAS = 2.4477; // holds 95% of a two-dimensional Gaussian
 
 // A whistle has time_s and freq_hz, or is only a box: start_s, end_s, low_hz and high_hz.
@@ -38,7 +39,8 @@ function ellipse(sigma_x, sigma_y, correlation) {
 }
 
 // Bounds that hold the hydrophones, the tracks and all but the farthest positions, at one scale both ways.
-function mapBounds({ hydrophones, positions, tracks = [] }, width, height) {
+function mapBounds({ hydrophones, positions, tracks = [] }, outerWidth, outerHeight) {
+  const [width, height] = [outerWidth - MARGIN.left - MARGIN.right, outerHeight - MARGIN.top - MARGIN.bottom];
   const bounds = ["x_m", "y_m"].map((name) => {
     const sorted = [positions, tracks.map((track) => track[name])].flat(2).map((each) => each?.[name] ?? each).filter(Number.isFinite).sort((a, b) => a - b);
     const trim = Math.floor(0.01 * sorted.length);
@@ -52,14 +54,17 @@ const trackColour = (track) => (track == null ? "var(--faint)" : colour(track - 
 
 function positionMarks(p, positions) {
   const pixelsPerMetre = p.width / (p.x.invert(p.width) - p.x.invert(0));
-  return positions.map((each) => {
+  const onMap = positions.filter(({ x_m, y_m }) => clamp(p.x(x_m), 0, p.width) === p.x(x_m) && clamp(p.y(y_m), 0, p.height) === p.y(y_m));
+  const shown = onMap.length > MOST_ELLIPSES ? onMap : positions;
+  return shown.map((each, i) => {
+    const outlined = (i * 0.618034) % 1 < MOST_ELLIPSES / Math.max(onMap.length, MOST_ELLIPSES); // an even share, in no pattern
     const [cx, cy] = [p.x(each.x_m), p.y(each.y_m)];
     const [long, short, angle] = ellipse(each.sigma_x_m, each.sigma_y_m, each.corr_xy);
     const [rx, ry] = [long, short].map((metres) => Math.min(metres * pixelsPerMetre, 1e4).toFixed(1));
     return svg(
       "g",
-      { class: "position", style: { color: trackColour(each.track), opacity: 0.25 + 0.75 * (each.weight ?? 1) } },
-      rx > 2 && svg("ellipse", { cx, cy, rx, ry, transform: `rotate(${-angle.toFixed(1)} ${cx} ${cy})`, class: rx > p.width / 8 && "vague" }),
+      { class: "position", style: { color: trackColour(each.track), "--weight": 0.25 + 0.75 * (each.weight ?? 1) } },
+      outlined && rx > 2 && svg("ellipse", { cx, cy, rx, ry, transform: `rotate(${-angle.toFixed(1)} ${cx} ${cy})`, class: rx > p.width / 8 && "vague" }),
       svg("circle", { cx, cy, r: positions.length > 500 ? 1.5 : 2.6 }),
     );
   });
@@ -84,14 +89,12 @@ function hydrophoneMarks(p, hydrophones) {
 // Tracks, hydrophones and curves have arrays x_m and y_m; positions are rows of positions.csv.
 function map(scene, width, height, bounds) {
   const { hydrophones, positions, tracks = [], curves = [] } = scene;
-  const margin = { left: 62 };
-  bounds ??= mapBounds(scene, width - margin.left - MARGIN.right, height - MARGIN.top - MARGIN.bottom);
   const origin = bounds.map(([low]) => (Math.abs(low) > 1e5 ? 1000 * Math.floor(low / 1000) : 0)); // as in UTM
   const [across, up] = ["East", "North"].map((name, i) => {
     const shifted = axis(bounds[i].map((metres) => metres - origin[i]), origin[i] ? `${name} of ${number(origin[i])} (m)` : `${name} (m)`);
     return { ...shifted, domain: bounds[i], ticks: (count) => shifted.ticks(count).map(([value, text]) => [value + origin[i], text]) };
   });
-  const p = plot(width, height, across, up, { margin, grid: "xy", name: "Map" });
+  const p = plot(width, height, across, up, { grid: "xy", name: "Map" });
   p.root.classList.add("map");
   p.root.firstChild.prepend(svg("rect", { class: "water", width: p.width, height: p.height }));
   p.add(
@@ -101,9 +104,10 @@ function map(scene, width, height, bounds) {
     tracks.map(({ track, x_m, y_m, weight }) =>
       svg(
         "g",
-        { class: "track", style: { color: trackColour(track), opacity: 0.3 + 0.7 * (weight ?? 1) } },
+        { class: "track", style: { color: trackColour(track), opacity: 0.5 + 0.5 * (weight ?? 1) } },
         line(p, x_m, y_m),
-        tracks.length <= 24 && tag(p.x(x_m.at(-1)) + 7, p.y(y_m.at(-1)) - 7, `${track}`),
+        x_m.length === 1 && svg("circle", { class: "ring", cx: p.x(x_m[0]), cy: p.y(y_m[0]), r: 5 }),
+        tracks.length <= 24 && tag(p.x(x_m[y_m.indexOf(Math.max(...y_m))]), p.y(Math.max(...y_m)) - 8, `${track}`, { "text-anchor": "middle" }),
       ),
     ),
     hydrophoneMarks(p, hydrophones),
@@ -116,7 +120,7 @@ function movableMap(scene, heightFor) {
   let [zoom, centre, p, redraw] = [1, null, null, null];
   const sheet = fitted((width) => {
     const height = heightFor(width);
-    const whole = mapBounds(scene, width - 62 - MARGIN.right, height - MARGIN.top - MARGIN.bottom);
+    const whole = mapBounds(scene, width, height);
     const draw = () => {
       centre ??= whole.map(([low, high]) => (low + high) / 2);
       p = map(scene, width, height, whole.map(([low, high], i) => [-1, 1].map((side) => centre[i] + (side * (high - low)) / 2 / zoom)));

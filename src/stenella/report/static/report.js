@@ -30,10 +30,10 @@ function heading() {
         { class: "totals" },
         totals.effort_s > 0 && figure(duration(totals.effort_s), "analysed"),
         totals.hydrophones > 1 && counted(totals.hydrophones, "hydrophone"),
-        data.has_whistles && counted(totals.whistles, "whistle"),
+        data.has_whistles && counted(totals.whistles, totals.hydrophones > 1 ? "whistle contour" : "whistle"),
         totals.hydrophones > 1 && counted(totals.calls, "call"),
-        totals.machines > 0 && counted(totals.machines, "machine sound"),
         data.map && [figure(number(totals.located), "calls located"), counted(totals.tracks, "track")],
+        totals.machines > 0 && counted(totals.machines, "machine sound"),
       ),
     ),
   );
@@ -63,7 +63,7 @@ function scene() {
       return spectrogram(picture, width, height + bottom, { across, label, margin: { left: 42, right: 2, top: 4, bottom } });
     });
   });
-  const note = `${totals.recordings > 1 ? `${recording}. ` : ""}Lighter is further above the noise.`;
+  const note = `${totals.recordings > 1 ? `${recording}. ` : ""}${pictures[0].image ? "Lighter is further above the noise." : "The audio is not at hand."}`;
   return card(totals.whistles ? "A busy stretch" : "A stretch of the recording", note, lanes, totals.whistles + totals.machines > 0 && contourKey());
 }
 
@@ -78,7 +78,7 @@ function contourKey() {
 function chart() {
   if (!data.map) return null;
   const mirrored = data.map.positions.some((each) => each.weight < 0.9) ? " Mirror solutions are paler." : "";
-  const note = `Calls with their 95% ellipses, and numbered tracks.${mirrored}${sampled(data.map.positions.length, totals.positions, "positions")}`;
+  const note = `${data.map.positions.length > MOST_ELLIPSES ? "Calls, some" : "Calls"} with their 95% ellipses, and numbered tracks.${mirrored}${sampled(data.map.positions.length, totals.positions, "positions")}`;
   return card("Where the animals were", note, movableMap(data.map, (width) => (data.scene ? clamp(width, 320, 526) : clamp(0.6 * width, 320, 620))));
 }
 
@@ -97,7 +97,7 @@ function timeline(recording) {
     effort.add(bars(effort, first_s, step_s, effort_s.map((seconds) => seconds / full_s), { tip, class: "bars effort" }));
     return [p.root, effort.root];
   };
-  const note = `In steps of ${duration(step_s)}. ` + (known ? "For each hydrophone and minute analysed; the grey strip is the share of the time that was." : "The effort is not known.");
+  const note = `In steps of ${duration(step_s)}. ` + (known ? "For each hydrophone and minute analysed; the grey strip shows how much of each step was analysed." : "The effort is not known.");
   return card("Whistles over time", note, fitted(draw));
 }
 
@@ -116,21 +116,25 @@ function hours() {
   return card("By hour of day", "All dated recordings together.", fitted(draw));
 }
 
-function delays(recording) {
-  if (!recording.pairs.length) return null;
-  const bearings = recording.pairs[0].bearings;
-  const [times, values] = ["time_s", "values"].map((name) => recording.pairs.flatMap((pair) => pair[name]));
-  const range = extent(values, 0.06);
-  const up = bearings ? axis(range, "Bearing", { suffix: "°" }) : range[1] - range[0] < 2 ? axis(range, "Delay (ms)", { unit: 0.001 }) : axis(range, "Delay (s)");
-  const draw = (width) => {
-    const p = plot(width, 300, timeAxis(extent(times, 0.02), recording.clock), up);
-    const strokeWidth = times.length > 1500 ? 2.5 : 5;
-    p.add(recording.pairs.map((pair, i) => dots(p, pair.time_s, pair.values, { style: { color: colour(i), strokeWidth, opacity: 0.8 } })));
-    return p.root;
-  };
-  const note = (bearings ? "The angle from each pair's axis. " : "The arrival at the second hydrophone minus that at the first. ") +
-    "Each animal draws a line." + (times.length < recording.delays ? ` ${number(times.length)} of ${plural(recording.delays, "delay")} are shown.` : "");
-  return card(bearings ? "Bearings over time" : "Delays over time", note, fitted(draw), legend(recording.pairs.map((pair, i) => [pair.name, colour(i)])));
+function delays({ pairs, clock, delays: all }) {
+  if (!pairs.length) return null;
+  const { bearings } = pairs[0];
+  const [times, values] = ["time_s", "values"].map((name) => pairs.flatMap((pair) => pair[name]));
+  const [across, range] = [timeAxis(extent(times, 0.03), clock), extent(values, 0.08)];
+  const up = bearings ? axis(range, "Bearing", { suffix: "°" }) : axis(range, "Delay (ms)", { unit: 0.001 });
+  const panel = ({ name, time_s, values, tracks }) =>
+    fitted((width) => {
+      const p = plot(width, pairs.length < 3 ? 280 : 190, across, up);
+      const size = time_s.length > 400 ? 2.5 : 5;
+      const ofTrack = (track) => dots(p, time_s, values.map((value, i) => (tracks[i] === track ? value : null)), { style: { color: data.map ? trackColour(track) : "var(--accent)", "stroke-width": size } });
+      p.add([...new Set(tracks)].map(ofTrack));
+      return [html("p", { class: "pair" }, name), p.root];
+    });
+  const note =
+    (bearings ? "The angle from each pair's axis. " : "The arrival at the second hydrophone minus that at the first. ") +
+    (data.map ? "Colours are the map's tracks. " : "") +
+    (times.length < all ? `${number(times.length)} of ${plural(all, "delay")} are shown.` : "");
+  return card(bearings ? "Bearings over time" : "Delays over time", note, html("div", { class: "pairs" }, pairs.map(panel)));
 }
 
 function overTime() {
@@ -169,7 +173,7 @@ function measurements() {
       return p.root;
     };
     const [low, median, high] = quartiles.map((value) => brief(value));
-    return card(unit ? `${label} (${unit})` : label, `Median ${median}; half from ${low} to ${high}`, fitted(draw));
+    return card(unit ? `${label} (${unit})` : label, `Median ${median}; quartiles ${low} and ${high}`, fitted(draw));
   };
   const note = `Harmonics and machines are left out.${sampled(data.measured, totals.whistles, "whistles")}`;
   return section("measurements", "The whistles' measurements", html("p", { class: "note" }, note), html("div", { class: "row small" }, data.measurements.map(histogram)));
@@ -204,9 +208,7 @@ function methods() {
   };
   return section("methods", "Methods and settings",
     row("halves",
-      html("div", { class: "stack" },
-        card("For a paper's methods", null, html("p", { id: "paragraph" }, data.methods), html("div", {}, html("button", { onclick: copy }, "Copy"))),
-        data.notes.length > 0 && card("Assumptions and notes", null, html("ul", {}, data.notes.map((note) => html("li", {}, note))))),
+      card("For a paper's methods", null, html("p", { id: "paragraph" }, data.methods), html("div", {}, html("button", { onclick: copy }, "Copy"))),
       listing(data.settings)));
 }
 
@@ -216,6 +218,7 @@ document.body.append(
   html("main", { class: "page" },
     alerts(),
     (data.scene || data.map) && row("scene", scene(), chart()),
+    data.notes.length > 0 && card("Assumptions and notes", null, html("ul", { class: "scrolls" }, data.notes.map((note) => html("li", {}, note)))),
     data.findings.map(listing),
     overTime(),
     gallery(),

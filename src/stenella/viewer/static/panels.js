@@ -25,8 +25,7 @@ function callPanel({ whistle, lanes, map: scene, verdict }, clock, width, height
     moment(clock, whistle.start_s),
     !hidden && whistle.confidence != null && `confidence ${number(whistle.confidence, 2)}`,
   ];
-  const laneHeight = several ? clamp(Math.floor((0.5 * height - 70) / lanes.length), 62, 120) : clamp(0.45 * height, 200, 400);
-  const chosen = (each) => several || each.whistle === whistle.whistle;
+  const laneHeight = several ? clamp(Math.floor((0.5 * height - 70) / lanes.length), 62, 120) : clamp((height - 290) / 2, 140, 330);
   return [
     html(
       "div",
@@ -34,8 +33,8 @@ function callPanel({ whistle, lanes, map: scene, verdict }, clock, width, height
       html("div", { class: "heading" }, html("h2", {}, several && whistle.call != null ? `Call ${whistle.call}` : `${noun} ${whistle.whistle}`), verdict && html("span", { class: "verdict" }, `Judged: ${verdict}`)),
       html("p", { class: "note" }, facts.filter(Boolean).join(" · ")),
     ),
-    several ? aligned(lanes, whistle, width, laneHeight) : spectrogram(lanes[0], width, laneHeight, { across: since(lanes[0], whistle.start_s), margin: { left: 42, right: 2 }, chosen }),
-    scene ? located(scene, height - lanes.length * laneHeight - 182) : measured(whistle),
+    several ? aligned(lanes, whistle, width, laneHeight) : closeUp(lanes[0], whistle, width, laneHeight),
+    scene ? located(scene, height - lanes.length * laneHeight - 160) : measured(whistle),
   ].flat();
 }
 
@@ -45,13 +44,19 @@ function since({ start_s, end_s }, zero_s) {
   return { domain: [start_s, end_s], label: "Seconds from its start", ticks: (count) => relative.ticks(count).map(([value, text]) => [value + zero_s, text]) };
 }
 
+// The sound as it is, and again with its contour, since a line persuades the eye.
+function closeUp(lane, whistle, width, height) {
+  const options = (bottom) => ({ across: since(lane, whistle.start_s), margin: { left: 42, right: 2, top: 4, bottom }, chosen: (each) => each.whistle === whistle.whistle });
+  return html("div", {}, spectrogram({ ...lane, whistles: [] }, width, height, options(0)), spectrogram(lane, width, height + 40, options(40)));
+}
+
 function aligned(lanes, whistle, width, laneHeight) {
   const rows = lanes.map((lane, i) => {
     const bottom = i === lanes.length - 1 ? 38 : 0;
     const margin = { left: 26, right: 4, top: 3, bottom };
     const across = since(lane, whistle.start_s + (lane.delay_s ?? 0));
     return [
-      spectrogram(lane, width / 2, laneHeight + bottom, { across, margin, label: lane.hydrophone }),
+      spectrogram(lane, width / 2, laneHeight + bottom, { across, margin, label: lane.hydrophone, chosen: (each) => each.whistle === whistle.whistle }),
       delayCurve(lane, lane.hydrophone === whistle.hydrophone, width / 2, laneHeight + bottom, { ...margin, left: 12 }),
     ];
   });
@@ -69,9 +74,9 @@ function delayCurve({ curve, delay_s, sigma_s, series }, own, width, height, mar
   const right = (delay_s ?? 0) > 0;
   p.root.classList.add("curve");
   p.add(
-    delay_s != null && line(p, [delay_s, delay_s], up.domain, { class: "line dashed", style: { color: "var(--soft)" } }),
+    delay_s != null && line(p, [delay_s, delay_s], [low, high + 0.12 * (high - low)], { class: "line dashed", style: { color: "var(--soft)" } }),
     curve && line(p, curve.lag_s, curve.score, { style: { color: own ? "var(--soft)" : colour(series) } }),
-    tag(p.x(delay_s ?? 0) + (right ? -6 : 6), 13, text, { "text-anchor": right ? "end" : "start" }),
+    tag(right ? 2 : p.width - 2, 12, text, { "text-anchor": right ? "start" : "end" }),
   );
   return p.root;
 }
@@ -83,7 +88,7 @@ function located(scene, height) {
     ? `East ${metres(best.x_m, best.sigma_x_m)}, north ${metres(best.y_m, best.sigma_y_m)}, up ${metres(best.z_m, best.sigma_z_m)}` +
       (scene.positions.length > 1 ? `; the likeliest of ${scene.positions.length}, at ${percent(best.weight)}` : "") +
       (best.track == null ? "" : `; track ${best.track}`)
-    : "This call was not located.";
+    : `Not located${scene.reason ? `: ${scene.reason}` : ""}.`;
   return [movableMap({ ...scene, ringed: true }, () => Math.max(height, 240)), html("p", { class: "note", id: "position" }, text)];
 }
 
@@ -106,7 +111,7 @@ function measured(whistle) {
   ];
   return [
     html("dl", {}, facts.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, String(value))])),
-    whistle.file && html("p", { class: "note" }, `${number(whistle.file_offset_s, 2)} s into ${whistle.file}`),
+    whistle.file && html("p", { class: "note" }, `${number(whistle.file_offset_s, 2)} s into ${whistle.file.split(/[\\/]/).at(-1)}`),
   ].filter(Boolean);
 }
 
