@@ -4,8 +4,11 @@ import math
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from stenella.calls.choice import choose_lags
-from stenella.calls.span import Span
+from stenella.calls.span import Span, cells
+from stenella.calls.traces import ECHO_HOPS, FEWEST_POINTS
 from stenella.delays.fine import Template, cut_template, fine_delay
 from stenella.delays.sliding import peaks, slide
 from stenella.records import Contour, Curve, Lag
@@ -67,6 +70,42 @@ class Search:
                 if lags and lags[0].probability > _SURE:
                     chosen[hydrophone] = lags[0]
         return chosen
+
+    def plainly_at(self, lags_s: dict[int, float]) -> bool:
+        """Whether the contour is seen to lie at another sound's lags, which spares measuring its fine delays."""
+        span, hop_s = self.span, self.span.hop_s
+        others = [
+            each
+            for each in span.neighbours[self.reference]
+            if each in lags_s and span.greatest_s[self.reference, each] > ECHO_HOPS * hop_s
+        ]
+        agreeing = 0
+        for tried, other in enumerate(others):
+            if tried - agreeing > (len(others) - 1) // 2:
+                return False
+            score = slide(self.contour, span.live[other], lags_s[other] - 8 * hop_s, lags_s[other] + 8 * hop_s).score
+            there = score[7:10].max()
+            agreeing += (
+                there > max(5, 0.97 * score.max(), 1.1 * score.min()) and there > 0.7 * self.curve(other).score.max()
+            )
+        return agreeing >= max(2, len(others) / 2)
+
+    def heard_part(self, lags_s: dict[int, float]) -> slice:
+        """Return the run of the contour's points that other hydrophones hold at these lags. The rest is another sound."""
+        level = np.zeros(len(self.contour.time_s))
+        for other, lag_s in lags_s.items():
+            channel = self.span.live[other]
+            at = cells(channel, self.contour.time_s + lag_s, self.contour.freq_hz / channel.bin_hz)
+            level += (np.log1p(channel.snr.take(at, mode="clip").clip(max=10)) - 0.6) / len(lags_s)
+        total = np.append(0, np.cumsum(level - 0.5 * level.mean()))
+        stop = int((total - np.minimum.accumulate(total)).argmax())
+        start = int(total[: stop + 1].argmin())
+        if stop - start < FEWEST_POINTS:
+            return slice(0, len(level))
+        faint = 0.25 * level[start:stop].mean()
+        before = start >= FEWEST_POINTS and level[:start].mean() < faint
+        after = len(level) - stop >= FEWEST_POINTS and level[stop:].mean() < faint
+        return slice(start if before else 0, stop if after else len(level))
 
     def _coarse(self, hydrophone: int) -> list[_Option]:
         lag_s, score = self.curve(hydrophone)

@@ -1,14 +1,14 @@
 """A call while it is being gathered, and the test of whether two such are one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from stenella.calls.pairs import pair_delays
 from stenella.calls.span import Span
+from stenella.calls.traces import ECHO_HOPS
 from stenella.records import Call, Kind, Lag
 
-ECHO_HOPS = 50  # the latest that a copy is taken for an echo by its shape alone: 0.2 s for dolphins
 _GAP_HOPS = 35  # the longest silence within a call
 _DOPPLER = 0.004  # the fastest that a delay changes between distant hydrophones: 3 m/s towards one, away from another
 _TURNING = 0.02  # radians a second, by which the bearing from a short pair changes
@@ -24,7 +24,6 @@ class Sound:
     end_s: float
     middle_s: float  # when its lags hold
     lags: dict[int, Lag]  # behind the reference
-    members: list[tuple[int, int]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.lags_s = {self.reference: 0.0} | {hydrophone: lag.delay_s for hydrophone, lag in self.lags.items()}
@@ -44,9 +43,9 @@ class Sound:
     def cover(self, start_s: float, end_s: float) -> None:
         self.start_s, self.end_s = min(self.start_s, start_s), max(self.end_s, end_s)
 
-    def call(self) -> Call:
+    def call(self, members: list[tuple[int, int]]) -> Call:
         delays = pair_delays(self.lags, self.reference, self.middle_s)
-        return Call(self.start_s + min(self.lags_s.values()), tuple(sorted(self.members)), delays, self.kind)
+        return Call(self.start_s + min(self.lags_s.values()), tuple(members), delays, self.kind)
 
 
 def offset_if_same(first: Sound, second: Sound, span: Span) -> float | None:

@@ -24,15 +24,14 @@ class Span:
         self.neighbours = neighbours(self.greatest_s, np.array([channel is not None for channel in channels]))
         self.unexplained = dict(self.live)  # the same channels, less the calls that have been found
 
-    def explain(self, hydrophone: int, start_s: float, bins: np.ndarray) -> None:
-        """Blank a call's arrival, given by its bin in each frame, so that no similar call is taken for it."""
+    def explain(self, hydrophone: int, time_s: np.ndarray, bins: np.ndarray) -> None:
+        """Blank a call's arrival, so that no similar call is taken for it."""
         channel = self.unexplained[hydrophone]
         if channel is self.live[hydrophone]:
             channel = self.unexplained[hydrophone] = replace(channel, snr=channel.snr.copy())
-        channel.snr.put(cells(channel, start_s, bins) + _ACROSS_BINS, _NEUTRAL_SNR, mode="clip")
+        channel.snr.put(cells(channel, time_s, bins) + _ACROSS_BINS, _NEUTRAL_SNR, mode="clip")
 
 
-def cells(channel: Channel, start_s: float, bins: np.ndarray) -> np.ndarray:
-    """Return the places in the flattened spectrogram along a contour, which has one of `bins` in each frame."""
-    frames = round((start_s - channel.start_s) / channel.hop_s) + np.arange(len(bins))
-    return frames * channel.snr.shape[1] + np.rint(bins).astype(int)
+def cells(channel: Channel, time_s: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Return the places of these points in the flattened spectrogram."""
+    return (np.rint((time_s - channel.start_s) / channel.hop_s) * channel.snr.shape[1] + np.rint(bins)).astype(int)
