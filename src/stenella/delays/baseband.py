@@ -77,12 +77,15 @@ def demodulate(lines: np.ndarray, carrier: Carrier, hops: int) -> tuple[np.ndarr
 def unstretch(lines: np.ndarray, first: int, stretch: float, middle: float) -> np.ndarray:
     """Undo a Doppler stretch of time about `middle`, a share of the excerpt, in a band that starts at line `first`."""
     count, size = len(lines), fft.next_fast_len(2 * len(lines))
+    if abs(stretch) * (first + count) < 0.1:  # cycles that the highest line slips in all
+        return lines
     centred = np.zeros(size, np.complex64)
     centred[: count - count // 2], centred[size - count // 2 :] = lines[count // 2 :], lines[: count // 2]
     wave, index = fft.ifft(centred), np.arange(size)
-    late = stretch * (index - middle * size)
-    wave = np.interp(index + late, index, wave).astype(np.complex64) * phasors(late * ((first + count // 2) / size))
-    centred = fft.fft(wave)
+    late = (index.astype(np.float32) - np.float32(middle * size)) * np.float32(stretch)
+    whole = np.floor(late)
+    before, after = (wave.take(index + whole.astype(int) + step, mode="wrap") for step in (0, 1))
+    centred = fft.fft((before + (late - whole) * (after - before)) * phasors(late * ((first + count // 2) / size)))
     return np.concatenate([centred[size - count // 2 :], centred[: count - count // 2]])
 
 

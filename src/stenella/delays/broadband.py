@@ -21,7 +21,6 @@ from stenella.delays.chooser import Candidate, Features
 from stenella.delays.echoes import precursors
 from stenella.delays.gcc import around_zero
 from stenella.delays.pooling import frames_of, lasting_cells, sound_of, typical_power
-from stenella.delays.sliding import peaks
 
 _WIDEST_BAND, _BAND_GROWTH, _FEWEST_LINES = 1 / 128, 1.2, 24  # whitening bands: of the spectrum, by ratio, in lines
 _EMPTY = 0.018  # a band 35 dB under the louder ones holds only what a codec or a filter left
@@ -77,10 +76,10 @@ def correlate(
 
 def candidates(broadband: Broadband) -> list[Candidate]:
     """Each view's best peak of either polarity and its best rival, and the direct path before the clearest."""
-    reach, found, seen = broadband.reach, [], set()
+    reach, apart, found, seen = broadband.reach, min(48, broadband.reach // 4), [], set()
     within = {name: around_zero(view.score, reach) for name, view in broadband.views.items()}
     sizes = {name: np.abs(score) for name, score in within.items()}
-    tops = {name: peaks(size, 2, apart=min(48, reach // 4)) for name, size in sizes.items()}
+    tops = {name: _two_best(size, apart) for name, size in sizes.items()}
     usual = {name: float(np.median(size[:: len(size) // 512 + 1])) + 1e-6 for name, size in sizes.items()}
     for name, score in within.items():
         for at in (int(score.argmax()), int(score.argmin()), *tops[name]):
@@ -91,7 +90,7 @@ def candidates(broadband: Broadband) -> list[Candidate]:
             features = {"broadband": 1, "inverted": float(sign < 0)}
             for each, size in sizes.items():
                 height = max(sign * float(within[each][at]), 0)
-                rival = max((float(size[top]) for top in tops[each] if abs(top - at) > min(48, reach // 4)), default=0)
+                rival = max((float(size[top]) for top in tops[each] if abs(top - at) > apart), default=0)
                 features[f"{each}_z"] = math.asinh(height / 3)
                 features[f"{each}_clear"] = math.asinh(height / usual[each] / 5)
                 features[f"{each}_lead"] = math.log((height + 0.1) / (rival + 0.1))
@@ -102,6 +101,12 @@ def candidates(broadband: Broadband) -> list[Candidate]:
             found.append(Candidate(lag / broadband.rate_hz, sigma / broadband.rate_hz, features))
     clearest = max(found, key=lambda each: each.features["white_z"], default=None)
     return found + _direct_paths(broadband, clearest) if clearest else []
+
+
+def _two_best(size: np.ndarray, apart: int) -> list[int]:
+    best, rest = int(size.argmax()), size.copy()
+    rest[max(best - apart, 0) : best + apart + 1] = 0
+    return [best, int(rest.argmax())]
 
 
 def _whiten(spectra: np.ndarray) -> np.ndarray:
@@ -143,7 +148,8 @@ def _voiced(wave: np.ndarray, hop: int) -> np.ndarray | None:
 
 def _view(spectra: np.ndarray, size: int) -> View:
     cross = spectra[1] * spectra[0].conj()
-    power = np.square(np.abs(cross), dtype=np.float64)
+    cross *= 1 / (np.abs(cross[::16]).mean() + np.float32(1e-30))  # or its square might overflow
+    power = power_of(cross)
     deviation = math.sqrt(2 * float(power.sum())) / size + 1e-30
     edges = (np.maximum(_CYCLES - 0.25 / _WINDOW, 0) * size).astype(int)
     spread = np.add.reduceat(power, edges) / np.maximum(np.diff(edges, append=len(power)), 1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import fft
@@ -13,18 +14,19 @@ from stenella.delays.baseband import PER_HOP, Carrier, Excerpt, phasors, power_o
 from stenella.delays.chooser import Candidate, Features, choose, reach_of
 from stenella.delays.echoes import precursors
 from stenella.delays.gcc import around_zero
-from stenella.delays.pooling import Pool, pool_of, pooled_peaks
+from stenella.delays.pooling import Pool, pool_of, pooled_peaks, richness
 from stenella.records import Channel, Contour, Delay
 
 _MARGIN_HOPS = 16  # around the contour: room for the lags searched, and for a direct path before an echo
 _GATE_HOPS = 2  # by which the template outlasts the contour
 _CONTOUR_ERROR = 0.045  # cycles a baseband sample that a traced contour is typically off by: 0.7 bins
 _PRECURSOR_HOPS = 32  # the earliest that a direct path is sought before its echo: 128 ms for dolphins
+_SHARP = 0.1  # baseband samples: 0.05 ms for dolphins
 _PASSED = 0.75  # the share of white noise that `_passband` lets through
 _GROUPS = {"still": WHOLE, "moving": WHOLE, "loose": LOOSE, "shape": SHAPE}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Template:
     """A call as one hydrophone heard it. Every delay measured from it holds at `middle_s`."""
 
@@ -37,8 +39,11 @@ class Template:
     wave: np.ndarray  # their baseband, filtered, and back on the carrier
     by_hop: np.ndarray  # (hop, sample) the whole excerpt's baseband, unfiltered, with noise of unit power
     noise: float
-    pool: Pool | None
     features: Features
+
+    @cached_property
+    def pool(self) -> Pool | None:
+        return pool_of(self.excerpt, self.contour)
 
 
 def fine_delay(
@@ -73,13 +78,12 @@ def cut_template(channel: Channel, contour: Contour) -> Template:
     stop = int((sounding - np.minimum.accumulate(sounding)).argmax())
     middle_s = excerpt.start_s + hop_s * (blocks.start + (int(sounding[: stop + 1].argmin()) + stop) / 2)
 
-    pool = pool_of(excerpt, contour)
     features = clues.of_contour(contour, channel) | {
         "snr": math.log(snr),
-        "richness": math.log1p(pool.richness if pool else 0),
+        "richness": math.log1p(richness(contour, channel)),
     }
     by_hop = wide.reshape(hops, PER_HOP) / np.float32(math.sqrt(noise))
-    return Template(contour, middle_s, excerpt, carrier, lines, blocks, wave, by_hop, noise, pool, features)
+    return Template(contour, middle_s, excerpt, carrier, lines, blocks, wave, by_hop, noise, features)
 
 
 def candidates(template: Template, other: Channel, near_s: float, bounds_s: tuple[float, float]) -> list[Candidate]:
@@ -151,7 +155,10 @@ class _Pairing:
             )
 
     def pooled(self) -> Iterator[Candidate]:
-        if not self.template.pool:
+        """Readings from all of the call's cells, when the ridge alone is not sharp and there is more to be had."""
+        sharp = self.best.sigma < _SHARP and self.best.height > 0.55 * self.clean
+        promising = self.features["richness"] > 0.3 or self.features["snr"] > math.log(20)
+        if sharp or not promising or not self.template.pool:
             return
         for stretch in (0.0, self.moving.stretch) if self.moving.height > 1.1 * self.still.height else (0.0,):
             for peak in pooled_peaks(
@@ -164,16 +171,23 @@ class _Pairing:
 
     def direct_paths(self) -> Iterator[Candidate]:
         """Arrivals before the best match's, sought when it is clear and yet leaves some of the sound unexplained."""
-        best, own, hops = self.best, self.template.lines, self.excerpt.hops
-        if not (best.snr > 8 and 0.3 < best.height / self.clean < 0.96):
+        best, hops = self.best, self.excerpt.hops
+        if not (best.snr > 12 and 0.3 < best.height / self.clean < 0.93):
             return
-        first = self.template.carrier.first
-        lines = baseband.unstretch(self.lines, first, best.stretch, self.middle) if best.stretch else self.lines
+        duration_s = hops * PER_HOP * self.sample_s
+        first = math.floor(self.template.contour.freq_hz.min() * duration_s) - hops  # two bins to spare on each side
+        count = min(
+            fft.next_fast_len(math.ceil(self.template.contour.freq_hz.max() * duration_s) + hops - first),
+            len(self.lines),
+        )
+        skip = min(first - self.template.carrier.first, len(self.lines) - count)
+        own, lines = self.template.lines[skip : skip + count], self.lines[skip : skip + count]
+        lines = baseband.unstretch(lines, self.template.carrier.first + skip, best.stretch, self.middle)
         aligned = lines * own.conj() * phasors(np.arange(len(own)) * (best.lag / (hops * PER_HOP)))
         spectra = np.stack([aligned, power_of(own) * self.louder, power_of(lines) / self.louder])
         cross, *doubles = np.abs(fft.ifft(spectra, 2 * len(own)))
         reach = min(_PRECURSOR_HOPS, hops // 2 - 1) * len(cross) // hops
-        step_s = hops * PER_HOP * self.sample_s / len(cross)
+        step_s = duration_s / len(cross)
         for each in precursors(around_zero(cross, reach), *(double[: reach + 1] for double in doubles)):
             delay_s, sigma_s, features = self._reading("direct", best, **each.features)
             yield Candidate(delay_s + (each.index - reach) * step_s, sigma_s + 0.05 * step_s, features)

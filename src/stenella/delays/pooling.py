@@ -12,12 +12,12 @@ from scipy import fft
 from stenella.delays.baseband import Excerpt, power_of, unstretch
 from stenella.delays.gcc import around_zero, summit
 from stenella.delays.sliding import peaks
-from stenella.records import Contour
+from stenella.records import Channel, Contour
 
 _CELL_SNR = 5  # with as much in both neighbouring frames, which steady noise manages in one cell of 30,000
 _EVEN_SNR = 10  # louder cells count little more than this, as in the phase transform
 _RIDGE_BINS = 3
-_RICH = 0.8  # cells beside the ridge for each on it, above which pooling repays its cost
+_FEWEST_CELLS = 0.5  # beside the ridge, for each on it
 
 
 class Pool(NamedTuple):
@@ -25,7 +25,6 @@ class Pool(NamedTuple):
 
     first: int
     lines: np.ndarray
-    richness: float
 
 
 class Peak(NamedTuple):
@@ -33,6 +32,21 @@ class Peak(NamedTuple):
     sigma_s: float
     snr: float
     lead: float  # its height over that of the best other peak
+
+
+def richness(contour: Contour, channel: Channel) -> float:
+    """How many cells of harmonics and other lasting sound the spectrogram has beside a contour, for each on it."""
+    start = max(round((contour.start_s - channel.start_s) / channel.hop_s), 0)
+    snr = channel.snr[start : start + round(contour.duration_s / channel.hop_s) + 1]
+    frame, at = lasting_cells(snr)
+    inside = at * channel.bin_hz >= channel.band_hz[0]
+    return _beside(contour, channel, channel.start_s + channel.hop_s * (start + frame[inside]), at[inside])
+
+
+def _beside(contour: Contour, channel: Channel, time_s: np.ndarray, at: np.ndarray) -> float:
+    ridge = np.interp(time_s, contour.time_s, contour.freq_hz) / channel.bin_hz
+    on_ridge = np.count_nonzero(np.abs(at - ridge) <= _RIDGE_BINS)
+    return (len(at) - on_ridge) / max(on_ridge, contour.duration_s / channel.hop_s + 1)
 
 
 def pool_of(excerpt: Excerpt, contour: Contour) -> Pool | None:
@@ -49,16 +63,13 @@ def pool_of(excerpt: Excerpt, contour: Contour) -> Pool | None:
     snr /= max(typical_power(snr[:, low:high]), 1)  # the sea may be louder than usual
 
     frame, at = lasting_cells(snr)
-    ridge = np.interp(time_s[start:stop], contour.time_s, contour.freq_hz) / channel.bin_hz
-    on_ridge = np.count_nonzero(np.abs(at - ridge[frame]) <= _RIDGE_BINS)
-    richness = (len(at) - on_ridge) / max(on_ridge, len(snr))
-    if richness < _RICH:
+    if _beside(contour, channel, time_s[start + frame], at) < _FEWEST_CELLS:
         return None
     spectrum = fft.rfft(np.pad(sound_of(cells, snr, (frame, at)), (start * hop, 0)), len(excerpt.samples))
     lowest, highest = np.sort(at)[[len(at) // 200, -1 - len(at) // 200]].tolist()
     first = max((lowest - 1) * excerpt.hops // 2, 1)
     lines = spectrum[first : (highest + 2) * excerpt.hops // 2]
-    return Pool(first, _evened(lines, excerpt.hops, float(power_of(lines).mean())), richness)
+    return Pool(first, _evened(lines, excerpt.hops, float(power_of(lines).mean())))
 
 
 def frames_of(samples: np.ndarray, hop: int) -> np.ndarray:
@@ -95,9 +106,7 @@ def sound_of(cells: np.ndarray, snr: np.ndarray, chosen: tuple[np.ndarray, np.nd
 
 def pooled_peaks(pool: Pool, other: Excerpt, reach_s: float, stretch: float, middle: float) -> list[Peak]:
     """The two best peaks of the correlation's envelope, after undoing a stretch about a share `middle` of the way."""
-    lines = other.band(pool.first, len(pool.lines))
-    if stretch:
-        lines = unstretch(lines, pool.first, stretch, middle)
+    lines = unstretch(other.band(pool.first, len(pool.lines)), pool.first, stretch, middle)
     cross = _evened(lines, other.hops, 0.1) * pool.lines.conj()
     size = fft.next_fast_len(2 * len(cross))
     step_s = other.hops * other.channel.hop_s / size

@@ -11,8 +11,12 @@ import torch
 from stenella.datasets.noises import read_noises
 from stenella.delays.chooser import FEATURES, Candidate, table
 from stenella.delays.default import Clip
+from stenella.delays.fine import candidates, cut_template
 from stenella.delays.search import Sighting
+from stenella.delays.sliding import coarse_lags, slide
 from stenella.exchange import read_contours
+from stenella.records import Contour
+from stenella.simulation import smooth_noise
 from stenella.training.delay.network import Chooser, surprise
 from stenella.training.delay.scenes import Scene, random_scene
 from stenella.training.export import export
@@ -20,6 +24,7 @@ from stenella.training.loop import Progress, fit
 
 _NEAR_HOPS = 3  # a set with no reading this near the truth has not found the sound
 _FAR_HOPS, _NEAR_HZ = 1000, 400
+_TRACEABLE_NATS = 25
 _BATCH_SETS = 96
 _HELD_OUT = 0.05
 _JITTER = 0.06  # of each feature's deviation: keeps the network from leaning on the simulator's fine detail
@@ -52,7 +57,8 @@ def train_delay(
     noises = [each.samples for each in read_noises(noise)] if noise else []
     scenes = []
     for number in range(examples):
-        scenes.append(examples_of(random_scene(np.random.default_rng([seed, number]), shapes, noises)))
+        rng = np.random.default_rng([seed, number])
+        scenes.append(examples_of(random_scene(rng, shapes, noises), rng))
         if progress:
             progress(number + 1, examples + steps, np.nan)
     recipe = {
@@ -69,16 +75,18 @@ def train_delay(
     )
 
 
-def examples_of(scene: Scene) -> list[Example]:
-    """The deep search's set, and the first two sightings' as a quick look, or `stenella run`, would have them."""
+def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
+    """The deep search's set, the best sighting's as a quick look has it, and one as `stenella run` would."""
     clip = Clip(scene.audio, scene.rate_hz)
     hop_s, tonal = clip.scale.hop_s, clip.tonal(0, 1, scene.max_delay_s, deep=True)
     on_call = [_on_a_call(sighting, scene) for sighting, _ in tonal]
     made = [
         _example(found, np.full(len(found), real), scene.delays_s, hop_s)
-        for (_, found), real in zip(tonal[:2], on_call, strict=False)
+        for (_, found), real in zip(tonal[:1], on_call, strict=False)
         if found
     ]
+    if found := _as_in_a_run(scene, clip, rng):
+        made.append(_example(found, np.full(len(found), True), scene.delays_s[:1], hop_s))
     if found := clip.together(0, 1, scene.max_delay_s, tonal):
         # A reading from a ridge that is not the call earns nothing by chancing on its delay.
         own = [real or not scene.calls for (_, readings), real in zip(tonal, on_call, strict=True) for _ in readings]
@@ -89,6 +97,24 @@ def examples_of(scene: Scene) -> list[Example]:
         else:
             made.append(_example(found, worthy, scene.delays_s, hop_s))
     return made
+
+
+def _as_in_a_run(scene: Scene, clip: Clip, rng: np.random.Generator) -> list[Candidate]:
+    """From a contour traced on one channel alone, a little wrongly and perhaps in part, at the best lags of a slide."""
+    own, other = (each.channel for each in clip.heard)
+    if not (traced := scene.traced):
+        return []
+    ends_s = np.array([traced.start_s, traced.end_s]) + traced.duration_s * rng.random(2) ** 4 * [0.4, -0.4]
+    time_s = np.arange(*np.clip(ends_s, 0, len(own.snr) * own.hop_s), own.hop_s)
+    if len(time_s) < 10:
+        return []
+    freq_hz = np.mean([np.interp(time_s + hops * own.hop_s, traced.time_s, traced.freq_hz) for hops in (-1, 0, 1)], 0)
+    contour = Contour(time_s, freq_hz + rng.uniform(5, 35) * smooth_noise(rng, time_s, 0.025))
+    if slide(contour, own, 0, 0).score[0] < _TRACEABLE_NATS:
+        return []
+    template, bounds_s = cut_template(own, contour), (-scene.max_delay_s, scene.max_delay_s)
+    lags = coarse_lags(slide(contour, other, *bounds_s), 1 + (rng.random() < 0.25))
+    return [each for lag in lags for each in candidates(template, other, lag.delay_s, bounds_s)]
 
 
 def _on_a_call(sighting: Sighting, scene: Scene) -> bool:

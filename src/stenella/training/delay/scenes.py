@@ -19,6 +19,7 @@ class Scene(NamedTuple):
     max_delay_s: float
     delays_s: list[float]  # of the sounds to be timed, any of which is right; none if the channels share nothing
     calls: list[tuple[Contour, Contour]]  # the fundamentals of those that are tonal, as each channel has them
+    traced: Contour | None  # a tonal sound on the first channel, which is the first call if there is one
     ship_s: float | None  # of noise that both channels share, which is the answer only when no call can be found
 
 
@@ -31,6 +32,7 @@ class _Draft:
     sound: np.ndarray
     delays_s: list[float] = field(default_factory=list)
     calls: list[tuple[Contour, Contour]] = field(default_factory=list)
+    traced: Contour | None = None
 
     def note(self, contour: Contour, start_s: float, delay_s: float) -> None:
         self.delays_s.append(delay_s)
@@ -70,8 +72,10 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
 
     if kind == "whistle":
         snr_db = rng.uniform(1.5, 9) if rng.random() < 0.55 else rng.uniform(9, 36)
-        for fainter_db in (0, rng.uniform(0, 8))[: 1 + (rng.random() < 0.1)]:
-            _add_whistle(draft, _shape(rng, contours, rate_hz), snr_db - fainter_db)
+        _add_whistle(draft, contour := _shape(rng, contours, rate_hz), snr_db)
+        if rng.random() < 0.12:  # a second animal, perhaps with a whistle of the same shape
+            other = sim.vary_contour(contour, rng, 0.05) if rng.random() < 0.5 else _shape(rng, contours, rate_hz)
+            _add_whistle(draft, other, snr_db + rng.uniform(-8, 4))
     elif kind == "pulsed":
         _add_pulsed_call(draft)
     elif kind == "broadband" and (ship_s is None or rng.random() < 0.5):
@@ -88,7 +92,7 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
         spectra = fft.rfft(audio)
         spectra[:, int(spectra.shape[1] * rng.uniform(0.5 if kind == "pulsed" else 0.8, 0.9)) :] *= 1e-4
         audio = fft.irfft(spectra, count)
-    return Scene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, ship_s)
+    return Scene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, draft.traced, ship_s)
 
 
 def _noises(rng: np.random.Generator, clips: Sequence[np.ndarray], count: int, rate_hz: float) -> list[np.ndarray]:
@@ -157,7 +161,9 @@ def _add_voice(
     if response is not None:
         sound = sim.convolve(sound, response / np.linalg.norm(response))
     loudest = 1 + int(np.square(voice.levels).sum(axis=1).argmax())
-    along = Contour(voice.time_s, loudest * voice.freq_hz)
+    along = Contour(voice.time_s + start_s, loudest * voice.freq_hz)
+    if channel == 0 and draft.traced is None:
+        draft.traced = along
     gain = sim.gain_for_snr(draft.noise[channel, :24_000], draft.rate_hz, along, snr_db)
     sim.mix_in(draft.sound[channel], first, sound, gain / np.sqrt(np.mean(voice.levels[loudest - 1] ** 2) / 2))
 
