@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stenella.calls.listening import Search
-from stenella.calls.sounds import Sound, offset_if_same
+from stenella.calls.sounds import GAP_HOPS, Sound, offset_if_same
 from stenella.calls.span import Span
 from stenella.calls.traces import FEWEST_POINTS, Traces
 from stenella.positions import Site
@@ -60,7 +60,7 @@ class _Gathering:
         if seed.kind == "machine" and seed.duration_s > _LONGEST_PING_HOPS * hop_s:
             return []
         search = Search(self.span, hydrophone, seed)
-        for owner, sound in self.sounds.items():
+        for owner, sound in self._around(seed.start_s, seed.end_s):
             if sound.adjoins(hydrophone, seed.start_s, seed.end_s, hop_s):
                 lags_s = {
                     other: lag_s - sound.lags_s[hydrophone]
@@ -74,21 +74,27 @@ class _Gathering:
         heard = search.heard_part({other: lag.delay_s for other, lag in lags.items()})
         if FEWEST_POINTS <= heard.stop - heard.start < 0.7 * len(seed.time_s):
             return _split(points, heard)
-        sound = Sound(
-            hydrophone, seed.kind, seed.time_s[heard][0], seed.time_s[heard][-1], search.template.middle_s, lags
-        )
+        sound = Sound(hydrophone, seed.kind, *seed.time_s[heard][[0, -1]].tolist(), search.template.middle_s, lags)
         owner = max(self.sounds, default=0) + 1
         self.sounds[owner] = sound
         rest = self._claim(owner, hydrophone, points, heard)
         self._merge(owner)
         return rest
 
+    def _around(self, start_s: float, end_s: float) -> list[tuple[int, Sound]]:
+        """Return the sounds that could adjoin this stretch on some hydrophone, oldest first."""
+        reach_s = self.span.reach_s + GAP_HOPS * self.span.hop_s
+        low_s, high_s = start_s - reach_s, end_s + reach_s
+        return [
+            (owner, sound) for owner, sound in self.sounds.items() if sound.end_s > low_s and sound.start_s < high_s
+        ]
+
     def _claim(self, owner: int, hydrophone: int, points: slice, heard: slice) -> list[slice]:
         """Give a sound the `heard` part of these points, and its copies on every hydrophone that heard the sound."""
         sound, own = self.sounds[owner], self.traces[hydrophone]
         time_s, bins = own.time_s[points][heard] - sound.lags_s[hydrophone], own.bins[points][heard]
         own.owner[points][heard] = owner
-        sound.cover(time_s[0], time_s[-1])
+        sound.cover(float(time_s[0]), float(time_s[-1]))
         for other, lag_s in sound.lags_s.items():
             traces = self.traces[other]
             copies = traces.claim(owner, time_s[0] + lag_s, bins)
@@ -99,7 +105,7 @@ class _Gathering:
 
     def _merge(self, owner: int) -> None:
         """Join a new sound with those that adjoin it and come from the same place, keeping the best measurement."""
-        for other in list(self.sounds)[:-1]:
+        for other, _ in self._around(self.sounds[owner].start_s, self.sounds[owner].end_s)[:-1]:
             kept, dropped = sorted((owner, other), key=lambda each: -self.sounds[each].quality)
             if (offset_s := offset_if_same(self.sounds[kept], self.sounds[dropped], self.span)) is not None:
                 sound, owner = self.sounds.pop(dropped), kept

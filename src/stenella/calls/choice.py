@@ -1,5 +1,8 @@
 """Choose one lag on each hydrophone, or none, so that together they fit one place."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from stenella.calls.span import Span
@@ -11,6 +14,12 @@ _LEAST_ABSENT = 0.002  # no lag is taken as surer than this allows
 _TAILS = 1.5  # sigmas are widened by this for the test, since their errors have heavy tails
 
 
+class _Case(NamedTuple):
+    log_weight: float  # before geometry
+    picks: tuple[int, ...]
+    lags: tuple[Lag, ...]
+
+
 def choose_lags(
     span: Span, reference: int, time_s: float, options: dict[int, list[Lag]], settled: dict[int, Lag]
 ) -> dict[int, tuple[int, float]]:
@@ -20,32 +29,29 @@ def choose_lags(
     For a set of them and the `settled` ones, that prior is exchanged for their density if one animal made them all.
     """
     order = sorted(options, key=lambda hydrophone: -options[hydrophone][0].probability)
-    tables = [_with_absence(options[hydrophone]) for hydrophone in order]
-    known = np.reshape(list(settled.values()), (-1, 3))
-    picks, log_weight = np.zeros((1, 0), int), np.zeros(1)
-    for count, table in enumerate(tables, 1):
-        picks = np.column_stack([picks.repeat(len(table), 0), np.tile(np.arange(len(table)), len(picks))])
-        log_weight = (log_weight[:, None] + np.log(table[:, 2])).ravel()
+    cases = [_Case(0.0, (), tuple(settled.values()))]
+    for count, hydrophone in enumerate(order, 1):
+        absent = Lag(math.nan, math.nan, max(1 - sum(lag.probability for lag in options[hydrophone]), _LEAST_ABSENT))
+        cases = [
+            _Case(case.log_weight + math.log(lag.probability), (*case.picks, pick), (*case.lags, lag))
+            for pick, lag in enumerate((*options[hydrophone], absent))
+            for case in cases
+        ]
         telling = count + len(settled) >= 3  # with the reference, four arrivals
-        if count == len(order) or (telling and len(picks) * len(tables[count]) > _MOST_CASES):
-            likely = np.argsort(-log_weight, kind="stable")[:_MOST_CASES]
-            picks, log_weight = picks[likely], log_weight[likely]
-            lags = np.stack([table[pick] for table, pick in zip(tables, picks.T, strict=False)], axis=1)
-            lags = np.concatenate([lags, np.broadcast_to(known, (len(lags), *known.shape))], axis=1)
-            score = log_weight + _geometry(span, reference, time_s, [*order[:count], *settled], lags)
+        if count == len(order) or (telling and len(cases) > _MOST_CASES / 4):
+            cases = sorted(cases, key=lambda case: -case.log_weight)[:_MOST_CASES]
+            lags = np.array([case.lags for case in cases])
+            score = _geometry(span, reference, time_s, [*settled, *order[:count]], lags)
+            score += [case.log_weight for case in cases]
             best = np.argsort(-score, kind="stable")[: _KEPT if count < len(order) else None]
-            picks, log_weight, score = picks[best], log_weight[best], score[best]
-    weight = np.exp(score - score[0])
+            cases, score = [cases[at] for at in best], score[best]
+    picks, weight = np.array([case.picks for case in cases]), np.exp(score - score[0])
     sureness = weight @ (picks == picks[0]) / weight.sum()
     return {
-        hydrophone: (int(pick), float(sure))
-        for hydrophone, pick, sure in zip(order, picks[0], sureness, strict=True)
+        hydrophone: (pick, sure)
+        for hydrophone, pick, sure in zip(order, cases[0].picks, sureness.tolist(), strict=True)
         if pick < len(options[hydrophone])
     }
-
-
-def _with_absence(lags: list[Lag]) -> np.ndarray:
-    return np.array([*lags, (np.nan, np.nan, max(1 - sum(lag.probability for lag in lags), _LEAST_ABSENT))])
 
 
 def _geometry(span: Span, reference: int, time_s: float, hydrophones: list[int], lags: np.ndarray) -> np.ndarray:

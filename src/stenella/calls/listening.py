@@ -45,7 +45,7 @@ class Search:
     def curve(self, hydrophone: int) -> Curve:
         if hydrophone not in self._curves:
             greatest_s = self.span.greatest_s[self.reference, hydrophone]
-            self._curves[hydrophone] = slide(self.contour, self.span.unexplained[hydrophone], -greatest_s, greatest_s)
+            self._curves[hydrophone] = self.span.slide_unexplained(self.contour, hydrophone, greatest_s)
         return self._curves[hydrophone]
 
     def lags(self) -> dict[int, Lag]:

@@ -1,5 +1,6 @@
 """A call while it is being gathered, and the test of whether two such are one."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from stenella.calls.span import Span
 from stenella.calls.traces import ECHO_HOPS
 from stenella.records import Call, Kind, Lag
 
-_GAP_HOPS = 35  # the longest silence within a call
+GAP_HOPS = 35  # the longest silence within a call
 _DOPPLER = 0.004  # the fastest that a delay changes between distant hydrophones: 3 m/s towards one, away from another
 _TURNING = 0.02  # radians a second, by which the bearing from a short pair changes
 
@@ -27,18 +28,15 @@ class Sound:
 
     def __post_init__(self) -> None:
         self.lags_s = {self.reference: 0.0} | {hydrophone: lag.delay_s for hydrophone, lag in self.lags.items()}
-
-    @property
-    def quality(self) -> float:
-        """About the number of hydrophones that heard it, and a little more for sharp delays."""
-        return sum(lag.probability - 0.02 * np.log(lag.sigma_s) for lag in self.lags.values())
+        # About the number of hydrophones that heard it, and a little more for sharp delays.
+        self.quality = sum(lag.probability - 0.02 * math.log(lag.sigma_s) for lag in self.lags.values())
 
     def overlap_s(self, hydrophone: int, start_s: float, end_s: float) -> float:
         """Return how long it shares with a stretch on a hydrophone that heard it; minus the gap, if nothing."""
         return min(self.end_s, end_s - self.lags_s[hydrophone]) - max(self.start_s, start_s - self.lags_s[hydrophone])
 
     def adjoins(self, hydrophone: int, start_s: float, end_s: float, hop_s: float) -> bool:
-        return hydrophone in self.lags_s and self.overlap_s(hydrophone, start_s, end_s) > -_GAP_HOPS * hop_s
+        return hydrophone in self.lags_s and self.overlap_s(hydrophone, start_s, end_s) > -GAP_HOPS * hop_s
 
     def cover(self, start_s: float, end_s: float) -> None:
         self.start_s, self.end_s = min(self.start_s, start_s), max(self.end_s, end_s)
@@ -60,6 +58,8 @@ def offset_if_same(first: Sound, second: Sound, span: Span) -> float | None:
     if not first.adjoins(shared[0], second.start_s + lag_s, second.end_s + lag_s, span.hop_s):
         return None
     offset_s = np.array([first.lags_s[each] - second.lags_s[each] for each in shared])
+    if np.diff(np.sort(offset_s)).min() > 10 * span.hop_s:
+        return None
     variance = np.array(
         [sum(sound.lags[each].sigma_s ** 2 for sound in (first, second) if each in sound.lags) for each in shared]
     )

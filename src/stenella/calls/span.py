@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from stenella.calls.earshot import neighbours
+from stenella.delays.sliding import slide
 from stenella.positions import Site
-from stenella.records import Channel
+from stenella.records import Channel, Contour, Curve
 
 _ACROSS_BINS = np.arange(-2, 3)[:, None]  # the main lobe of a Hann window
 _NEUTRAL_SNR = 1.55  # speaks neither for a tone nor against it
@@ -22,14 +23,26 @@ class Span:
         ends_s = first.start_s, first.start_s + len(first.samples) / first.rate_hz
         self.greatest_s = np.maximum(*map(site.greatest_delays_s, ends_s))
         self.neighbours = neighbours(self.greatest_s, np.array([channel is not None for channel in channels]))
-        self.unexplained = dict(self.live)  # the same channels, less the calls that have been found
+        self.reach_s = float(self.greatest_s.max())
+        self._explained = {hydrophone: np.zeros(channel.snr.shape, bool) for hydrophone, channel in self.live.items()}
 
     def explain(self, hydrophone: int, time_s: np.ndarray, bins: np.ndarray) -> None:
         """Blank a call's arrival, so that no similar call is taken for it."""
-        channel = self.unexplained[hydrophone]
-        if channel is self.live[hydrophone]:
-            channel = self.unexplained[hydrophone] = replace(channel, snr=channel.snr.copy())
-        channel.snr.put(cells(channel, time_s, bins) + _ACROSS_BINS, _NEUTRAL_SNR, mode="clip")
+        self._explained[hydrophone].put(cells(self.live[hydrophone], time_s, bins) + _ACROSS_BINS, True, mode="clip")
+
+    def slide_unexplained(self, contour: Contour, hydrophone: int, greatest_s: float) -> Curve:
+        """Slide a contour over what is not yet blanked, copying only the part of the spectrogram that it can reach."""
+        channel = self.live[hydrophone]
+        first = max(int((contour.start_s - greatest_s - channel.start_s) / self.hop_s) - 1, 0)
+        last = max(int((contour.end_s + greatest_s - channel.start_s) / self.hop_s) + 3, 0)
+        low = max(int(contour.freq_hz.min() / channel.bin_hz), 0)
+        part = slice(first, last), slice(low, int(contour.freq_hz.max() / channel.bin_hz) + 2)
+        snr = channel.snr[part].copy()
+        snr[self._explained[hydrophone][part]] = _NEUTRAL_SNR
+        lowered = Contour(contour.time_s, contour.freq_hz - low * channel.bin_hz)
+        return slide(
+            lowered, replace(channel, snr=snr, start_s=channel.start_s + first * self.hop_s), -greatest_s, greatest_s
+        )
 
 
 def cells(channel: Channel, time_s: np.ndarray, bins: np.ndarray) -> np.ndarray:
