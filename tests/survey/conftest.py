@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ class Deployment:
     def cut(self, folder, edges_s):
         """Save the audio between the edges, in files whose names are rounded down to the second."""
         folder.mkdir(exist_ok=True)
-        for number, (start_s, end_s) in enumerate(zip(edges_s, edges_s[1:], strict=False)):
+        for number, (start_s, end_s) in enumerate(pairwise(edges_s)):
             name = f"buoy_20200101_00{int(start_s) // 60:02}{int(start_s) % 60:02}.{'flac' if number % 2 else 'wav'}"
             soundfile.write(folder / name, self.samples[round(start_s * RATE_HZ) : round(end_s * RATE_HZ)], RATE_HZ)
         return folder

@@ -93,4 +93,4 @@ def test_spans_own_every_moment_of_every_recorder_once(steps_ms):
 @pytest.mark.parametrize("hydrophones", [1, 4, 16, 32])
 def test_spans_shrink_to_hold_memory_flat(hydrophones):
     grid = Grid.fitting(SCALE, hydrophones * 96_000, lambda _: 0.1)
-    assert (grid.span_s + sum(grid.margins_s(0))) * hydrophones * 96_000 <= 24e6
+    assert (grid.span_s + sum(grid.margins_s(0))) * hydrophones * 96_000 <= 20e6

@@ -97,6 +97,8 @@ def _read_config(context: typer.Context, path: Path | None) -> None:
         if len(values) != count:
             raise StenellaError(f"{path}: {key} takes {f'a list of {count} numbers' if count > 1 else 'one value'}.")
         defaults[name] = values if name == "audio" or count > 1 else values[0]
+    if context.info_name == "info":  # its output is a table, and not the results folder
+        defaults.pop("output", None)
     context.default_map = defaults
 
 

@@ -3,9 +3,11 @@
 The analysis reads those files as it would any others. So it may fall behind, or be killed, and nothing is lost.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -54,6 +56,15 @@ class Capture:
                 self._close_file()
             except OSError as error:
                 self.error = self.error or error
+
+    def discard(self, before_s: float = math.inf) -> None:
+        """Delete the files that end before a time, and their folder once it is empty."""
+        for file in self.files():
+            if file.stamp and (file.stamp.time - self.origin).total_seconds() + file.duration_s < before_s:
+                file.path.unlink(missing_ok=True)
+        if self.ended.is_set():
+            with suppress(OSError):
+                self._folder.rmdir()
 
     def _record(self) -> None:
         odd_bytes = b""  # of a frame that came in two reads

@@ -96,8 +96,8 @@ def live(
                     finish(folder, journal, inputs, chosen, run, no_progress)
             finally:
                 capture.close()
-        for file in () if keep_audio else capture.files():
-            file.path.unlink(missing_ok=True)
+        if not keep_audio:
+            capture.discard()
     return load(folder)
 
 
@@ -124,8 +124,7 @@ class _Listener:
             self._check(stream)
         except StenellaError:  # what came in the meantime is no recording worth keeping
             capture.close()
-            for file in capture.files():
-                file.path.unlink()
+            capture.discard()
             raise
         recording = self._recording()
         self._grid, self._announcer = grid_for(recording, self._site, settings.scale), Announcer(recording, self._site)
@@ -151,7 +150,7 @@ class _Listener:
                     self._commit(journal, closing[0], *closing[1].result())
                     closing = None
                     if not keep_audio:
-                        self._discard_audio()
+                        self._capture.discard(before_s=self._committed_s - 2 * self._grid.span_s)
                 if not closing and (span := next(self._grid.spans(recording, self._committed_s), None)):
                     if ended or self._grid.is_closed(span, heard_s):
                         closing = span, thread.submit(analyse_packed, Task(span, self._settings, self._site))
@@ -202,12 +201,6 @@ class _Listener:
         for call in self._announcer.new_calls(Findings.unpacked(packed), from_s, ended_by_s):
             self._on_call(call)
         self._shown_s = max(self._shown_s, shown_s)
-
-    def _discard_audio(self) -> None:
-        needed_s = self._committed_s - 2 * self._grid.span_s
-        for file in self._capture.files()[:-1]:
-            if file.stamp and (file.stamp.time - self._capture.origin).total_seconds() + file.duration_s < needed_s:
-                file.path.unlink(missing_ok=True)
 
 
 @contextmanager

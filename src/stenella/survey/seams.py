@@ -69,7 +69,7 @@ class _Seam:
         """Whether the earlier span has this contour. If so, whatever that span could not hear of it is saved."""
         hydrophone, place = member
         contour, heard_to_s = self._later.contours[hydrophone][place], self._earlier.heard_to_s[hydrophone]
-        shared = int(np.searchsorted(contour.time_s, heard_to_s))
+        shared = int(np.searchsorted(contour.time_s, heard_to_s + self._scale.hop_s / 2))
         rivals = [rival for rival in self._rivals[hydrophone] if rival[1].end_s >= contour.start_s]
         if not shared or not rivals:
             return False

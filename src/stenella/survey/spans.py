@@ -22,7 +22,7 @@ _SHORTEST_FRAMES = 500
 _LEAD_FRAMES = 62
 _TAIL_FRAMES = 188
 _CONTEXT_FRAMES = 1000  # the least audio from which noise is estimated, where there is that much
-_SAMPLES_HELD = 24_000_000  # on all hydrophones; their spectrograms take as much again
+_SAMPLES_HELD = 18_000_000  # on all hydrophones; their spectrograms take as much again
 
 
 @dataclass(frozen=True, slots=True)
