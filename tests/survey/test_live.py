@@ -66,7 +66,7 @@ def test_positions_are_shown_before_the_stream_ends(star, tmp_path, assert_same)
 
     assert waited == [True]
     place_m = next(call.place_m for call in calls if call.place_m)
-    assert np.linalg.norm(results.positions[["x_m", "y_m"]] - place_m[:2], axis=1).min() < 3
+    assert np.linalg.norm(results.positions[["x_m", "y_m"]].to_numpy() - place_m[:2], axis=1).min() < 3
     assert_same(results, from_file, but=assert_same.of_files)
     assert not list(tmp_path.glob("audio/*"))
 

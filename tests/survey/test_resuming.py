@@ -29,7 +29,9 @@ stenella.run(audio, output, progress=progress)
 def analysed(monkeypatch):
     """The starts of the spans that are analysed in this process."""
     starts_s, analyse = [], analysis.analyse
-    monkeypatch.setattr(analysis, "analyse", lambda task: starts_s.append(task.span.start_s) or analyse(task))
+    monkeypatch.setattr(
+        analysis, "analyse", lambda task, *how: starts_s.append(task.span.start_s) or analyse(task, *how)
+    )
     return starts_s
 
 

@@ -1,5 +1,7 @@
 import gc
+import os
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -97,6 +99,20 @@ def test_damaged_files_are_named_and_the_rest_is_analysed(tmp_path, sweeps):
     assert 3 < cut[1] < 7
     assert with_nan == [[0, 10], [0, 3], [5, 10]]
     assert results.whistles["recording"].tolist() == ["cut"] + ["nan"] * 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems forbid such names")
+def test_odd_names_and_odd_audio_are_no_trouble(tmp_path, sweeps):
+    with (tmp_path / os.fsdecode(b"=baie_d'\xe9t\xe9.wav")).open("wb") as latin:
+        soundfile.write(latin, sweeps(2, [(0.5, 0.8)]), 32_000, format="WAV")
+    for name, frames in (("empty", 0), ("one sample", 1), ("silent", 32_000)):
+        soundfile.write(tmp_path / f"{name}.wav", np.zeros(frames), 32_000)
+
+    results = stenella.run(tmp_path)
+
+    assert not results.run["problems"]
+    assert results.whistles["recording"].tolist() == ["=baie_d'?t?"]
+    assert stenella.run(tmp_path / "empty.wav").whistles.empty
 
 
 def test_a_span_that_fails_is_named_and_tried_again(deployment, tmp_path, monkeypatch, assert_same):

@@ -39,7 +39,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_tables(deployment, tm
         """Kills the first worker that is given a span, which cannot have finished it by then."""
 
         def transition(self, key, start, finish, *args, **kwargs):
-            if finish == "processing" and not killed:
+            if finish == "processing" and str(key).startswith("_applied") and not killed:
                 killed.append(pids[cluster.scheduler.tasks[key].processing_on.address])
                 os.kill(killed[0], signal.SIGKILL)
 

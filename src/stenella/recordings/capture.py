@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import BinaryIO
 
-from stenella.recordings.files import AudioFile, probe
+from stenella.recordings.files import AudioFile, printable, probe
 from stenella.recordings.segments import Segment
 from stenella.recordings.streams import Stream
 from stenella.recordings.times import Stamp
@@ -116,7 +116,8 @@ class Capture:
         path = self._folder / f"live_{start:%Y%m%dT%H%M%S.%f}Z.wav"
         self._open = path.open("xb")
         pcm = Pcm(self._open.write(wav_header(rate_hz, channels, encoding, 0)), encoding)
-        self._files.append(AudioFile(path, rate_hz, channels, pcm=pcm, stamp=Stamp(start, "name", True)))
+        stamp = Stamp(start, "name", fine=True)
+        self._files.append(AudioFile(path.absolute(), rate_hz, channels, pcm=pcm, stamp=stamp, shown=printable(path)))
         return self._open
 
     def _close_file(self) -> None:

@@ -23,13 +23,14 @@ from stenella.recordings.times import Stamp, UnclearTimeError, in_utc
 from stenella.recordings.wav import Pcm, read_wav
 
 READ_ERRORS = (OSError, soundfile.SoundFileError)
+_TRIGGERED = re.compile(r"(\d{6}|[\dA-F]{8})_?T\.(?i:wav)$")
 _DIGEST_SAMPLES = 16_384
 _UNKNOWN_FRAMES = 1 << 62  # libsndfile's count for a FLAC that was never finished
 
 
 @dataclass(frozen=True, slots=True)
 class AudioFile:
-    path: Path
+    path: Path  # absolute, since workers may start in other folders
     rate_hz: float = 0
     channels: int = 0
     frames: int = 0
@@ -42,13 +43,14 @@ class AudioFile:
     repeats: int = 0  # frames at its start that end the file before it too
     digest: str = ""  # of its first samples, by which it is known again in another place or format
     version: tuple[int, int] = (0, 0)  # its size and time of change
+    shown: str = ""  # its path as the user gave it
     failed: bool = False  # some or all of its audio is lost
     problem: str = ""  # why it failed, or why it has no time
     note: str = ""
 
     @property
     def identity(self) -> str:
-        return f"{self.path.name}:{self.digest}"
+        return f"{printable(self.path.name)}:{self.digest}"
 
     @property
     def family(self) -> str:
@@ -69,7 +71,7 @@ class AudioFile:
         return audio[:, :done]
 
     def noting(self, note: str) -> "AudioFile":
-        return replace(self, note="; ".join(filter(None, (self.note, note))))
+        return replace(self, note="; ".join(filter(None, (self.note, printable(note)))))
 
     def unusable(self, problem: str) -> "AudioFile":
         return replace(self, segments=(), failed=True, problem=problem)
@@ -92,15 +94,20 @@ def read_audio(
 def probe(path: Path, zone: tzinfo | None = None, name_pattern: str | None = None) -> AudioFile:
     """Describe a file from its header and name. One that cannot be read comes back with its problem."""
     try:
-        file, stamps = _opened(path)
+        file, stamps = _opened(path.absolute())
         head = file.read(0, min(file.frames, _DIGEST_SAMPLES // file.channels))
     except (StenellaError, *READ_ERRORS) as error:
-        return AudioFile(path).unusable(reason(error))
-    file = replace(file, digest=blake2b(head.tobytes(), digest_size=12).hexdigest())
+        return AudioFile(path.absolute(), shown=printable(path)).unusable(reason(error))
+    file = replace(file, shown=printable(path), digest=blake2b(head.tobytes(), digest_size=12).hexdigest())
     try:
         return _dated(file, [*stamps, metadata.soundtrap_stamp(path)], zone, name_pattern)
     except UnclearTimeError as error:
         return replace(file, problem="; ".join(filter(None, (file.problem, f"taken as undated, since {error}"))))
+
+
+def printable(text: str | Path) -> str:
+    """Names on an old disk may not be valid Unicode."""
+    return str(text).encode(errors="replace").decode()
 
 
 def reason(error: Exception) -> str:
@@ -114,8 +121,10 @@ def _opened(path: Path) -> tuple[AudioFile, list[Stamp | None]]:
     if tool := PACKED.get(path.suffix.lower()):
         raise StenellaError(f"it is packed in a format that stenella cannot read: convert it to WAV with {tool}")
     status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise StenellaError("it is a folder" + " that cannot be opened" * (not os.access(path, os.R_OK)))
     if not stat.S_ISREG(status.st_mode):
-        raise StenellaError("it is not a file that can be read (for a stream, use `stenella live`)")
+        raise StenellaError("it is not an ordinary file: for a stream, use `stenella live`")
     if not status.st_size:
         raise StenellaError("it is empty")
     with path.open("rb") as stored:
@@ -133,7 +142,7 @@ def _opened(path: Path) -> tuple[AudioFile, list[Stamp | None]]:
         harp, rate_hz, segments = harp_segments(chunks[b"harp"], file.pcm, file.channels, frames)
     check_limits(rate_hz, file.channels)
     duration_s = segments[-1].offset_s + segments[-1].frames / rate_hz if segments else 0
-    if re.search(r"T\.wav$", path.name, re.IGNORECASE) and file.pcm and (file.pcm.encoding, file.channels) == ("i2", 1):
+    if _TRIGGERED.search(path.name) and file.pcm and (file.pcm.encoding, file.channels) == ("i2", 1):
         with path.open("rb") as stored:
             segments, frames = triggered_segments(stored, file.pcm, frames, rate_hz)
         duration_s = frames / rate_hz

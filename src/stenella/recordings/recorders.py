@@ -18,6 +18,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 _SLIP_S = 2.0  # files that overlap by less than this, and by under a tenth of their length, follow a corrected clock
 _PROBE_FRAMES = 256
+_OPEN_LANES = 32  # recorders that can be told apart by time alone; it bounds the work where all stamps are the same
 
 
 class Sorted(NamedTuple):
@@ -69,10 +70,10 @@ def in_lanes(files: Iterable[AudioFile], spare: list[AudioFile]) -> list[list[Au
     """Put files in order. One that overlaps another with different sound starts another lane."""
     lanes: list[list[AudioFile]] = []
     for file in sorted(files, key=lambda file: (start_s(file), -file.duration_s, file.path)):
-        clashing = [lane for lane in lanes if _clash(lane[-1], file)]
-        free = [lane for lane in lanes if not _clash(lane[-1], file)]
+        clashing = [lane for lane in lanes[-_OPEN_LANES:] if _clash(lane[-1], file)]
+        free = [lane for lane in lanes[-_OPEN_LANES:] if not _clash(lane[-1], file)]
         follows = any(abs(start_s(file) - end_s(lane[-1])) < 1 for lane in free)
-        shared = ((lane, frames) for lane in clashing[-8:] if (frames := _shared_frames(lane[-1], file)))
+        shared = ((lane, frames) for lane in clashing[-2:] if (frames := _shared_frames(lane[-1], file)))
         lane, frames = next(shared, ([], 0)) if not follows else ([], 0)
         if frames >= file.frames:
             spare.append(_repeat_of(file, lane[-1]))
@@ -103,7 +104,7 @@ def _grouped(files: Iterable[AudioFile], key: Callable[[AudioFile], Key]) -> dic
 
 
 def _repeat_of(file: AudioFile, original: AudioFile) -> AudioFile:
-    return file.noting(f"it repeats {original.path}, and counts once")
+    return file.noting(f"it repeats {original.shown}, and counts once")
 
 
 def _copies(alike: list[AudioFile]) -> dict[Path, AudioFile]:

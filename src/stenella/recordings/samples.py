@@ -96,7 +96,7 @@ def _clean_blocks(excerpt: Excerpt, damage: list[Damage]) -> Iterator[np.ndarray
 
     def mark(columns: Sequence[int], first: int, last: int, problem: str) -> None:
         times_s = [excerpt.start_s + (done + frame) / excerpt.rate_hz for frame in (first, last)]
-        damage.extend(Damage(hydrophones[at], times_s[0], times_s[1], str(file.path), problem) for at in columns)
+        damage.extend(Damage(hydrophones[at], times_s[0], times_s[1], file.shown, problem) for at in columns)
 
     for file, first, frames, _ in excerpt.pieces:
         end, problem = done + frames, "it ends before its stated length"

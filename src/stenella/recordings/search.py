@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from stenella.errors import StenellaError
@@ -27,7 +28,8 @@ _SYSTEM_FOLDERS = frozenset({"$RECYCLE.BIN", "System Volume Information", "__MAC
 def find_audio(paths: Paths) -> list[Path]:
     """List the named files and the audio in the named folders, to any depth. Each file comes once."""
     given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    found: dict[Path, Path] = {}
+    found: dict[tuple[Path, str], Path] = {}
+    resolved = cache(Path.resolve)
     for path in given:
         # Windows' shells pass wildcards on as they are.
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
@@ -35,7 +37,7 @@ def find_audio(paths: Paths) -> list[Path]:
             raise StenellaError(f"{path} does not exist.")
         for match in matches:
             for file in _within(match, set()) if match.is_dir() else [match]:
-                found.setdefault(file.resolve(), file)
+                found.setdefault((resolved(file.parent), file.name), file)
     if not found:
         raise StenellaError(
             f"No audio (WAV, FLAC, AIFF or MP3) was found in {', '.join(map(str, given)) or 'nothing'}."

@@ -1,10 +1,12 @@
 """Files that hide gaps: HARPs store duty cycles back to back, and triggered AudioMoths leave out silence."""
 
-import mmap
 import re
 import struct
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import BinaryIO, NamedTuple
+
+import numpy as np
 
 from stenella.errors import StenellaError
 from stenella.recordings import limits
@@ -13,8 +15,8 @@ from stenella.recordings.wav import Pcm
 
 _HARP_HEAD, _HARP_ROW = 56, 32
 _HARP_SLACK_S = 0.002  # its times are rounded to the millisecond
-_SILENCE = re.compile(rb"((?:\x01\x00|\xff\xff){32})\x00{448}")
-_SILENT_FRAMES = 256
+_MARKER_FRAMES = 256
+_SCAN_FRAMES = 1 << 21
 
 
 class Segment(NamedTuple):
@@ -64,16 +66,24 @@ def triggered_segments(file: BinaryIO, pcm: Pcm, frames: int, rate_hz: float) ->
     A marker is a block of 256 samples: 32 of ±1, which count silent blocks lowest bit first, and then zeros.
     """
     segments, first, left_out = [], 0, 0
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stored:
-        markers = [
-            (found.start(), found[1]) for found in _SILENCE.finditer(stored, pcm.offset, pcm.offset + 2 * frames)
-        ]
-    if len(markers) > limits.SEGMENTS:
-        raise StenellaError(f"it was triggered {len(markers):,} times; the limit is {limits.SEGMENTS:,}")
-    for place, bits in markers:
-        marker = (place - pcm.offset) // 2
+    for marker, blocks in _markers(file, pcm, frames):
+        if len(segments) >= limits.SEGMENTS:
+            raise StenellaError(f"it was triggered more than {limits.SEGMENTS:,} times, which is the limit")
         segments.append(Segment(first, marker - first, (first + left_out) / rate_hz))
-        left_out += (sum(1 << bit for bit in range(32) if bits[2 * bit] == 1) - 1) * _SILENT_FRAMES
-        first = marker + _SILENT_FRAMES
+        left_out += (max(blocks, 1) - 1) * _MARKER_FRAMES
+        first = marker + _MARKER_FRAMES
     segments.append(Segment(first, frames - first, (first + left_out) / rate_hz))
     return tuple(segment for segment in segments if segment.frames), frames + left_out
+
+
+def _markers(file: BinaryIO, pcm: Pcm, frames: int) -> Iterator[tuple[int, int]]:
+    """Yield each marker's first frame and its count, wherever the header's length has put the blocks."""
+    for start in range(0, frames - _MARKER_FRAMES + 1, _SCAN_FRAMES):
+        file.seek(pcm.offset + 2 * start)
+        samples = np.frombuffer(file.read(2 * min(_SCAN_FRAMES + _MARKER_FRAMES - 1, frames - start)), "<i2")
+        sizes = np.abs(samples)
+        places = np.flatnonzero(sizes[: len(samples) - _MARKER_FRAMES + 1] == 1)
+        for step in range(_MARKER_FRAMES):
+            places = places[sizes[places + step] == (step < 32)]
+        counts = (samples[places[:, None] + np.arange(32)] == 1) @ 2 ** np.arange(32)
+        yield from zip((start + places).tolist(), counts.tolist(), strict=True)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -88,12 +88,13 @@ def lay_out(files: Sequence[AudioFile], origin: datetime | None) -> list[Stretch
     """Lay one recorder's files, which are in order, on the timeline that starts at `origin`."""
     stretches: list[Stretch] = []
     for file, (place_s, slip_s) in zip(files, _places_s(files, origin), strict=True):
+        light = replace(file, segments=())  # pieces go to workers, and a file may have thousands of segments
         for first, frames, offset_s in file.segments:
             begin_s = place_s + offset_s + file.repeats / file.rate_hz
             last = stretches[-1] if stretches else None
             if not last or last.rate_hz != file.rate_hz or abs(begin_s - last.end_s) > 0.5 / file.rate_hz:
                 stretches.append(Stretch(begin_s, file.rate_hz))
-            stretches[-1].add(Piece(file, first + file.repeats, frames - file.repeats, slip_s))
+            stretches[-1].add(Piece(light, first + file.repeats, frames - file.repeats, slip_s))
     return stretches
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_validator
 
 from stenella.errors import StenellaError
 from stenella.settings.site import SiteSettings
@@ -17,6 +17,11 @@ class RunSettings(Tracing, SiteSettings):
     name_pattern: str | None = None  # the start time in file names, as in strftime
     contours: Path | None = None  # annotations to use in place of tracing
     species: Path | None = None  # a model from `stenella train species`
+
+    @field_validator("model")
+    @classmethod
+    def _absolute(cls, model: Path | None) -> Path | None:
+        return model and model.absolute()  # workers may start in other folders
 
 
 def checked(model: type[Model], /, **settings: Any) -> Model:

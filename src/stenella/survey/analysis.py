@@ -2,7 +2,7 @@
 
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,32 +24,37 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, slots=True)
 class Task:
     span: Span
-    tracing: Tracing
-    site: "Site | None" = None
     imported: "Imported | None" = None
 
 
-def analyse_packed(task: Task) -> tuple[bytes, bool]:
-    """Return the span's findings, and whether they are whole. A span that fails must not end a night's run."""
-    try:
-        findings = analyse(task)
-    except StenellaError:
-        raise
-    except Exception as error:
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        findings = failed(task.span, f"{error!r} at {Path(where.filename).name}:{where.lineno}")
-    return findings.packed(), not findings.problems
+@dataclass(frozen=True, slots=True)
+class Analyser:
+    """What all spans share. A worker gets it once, as a site may hold a month's GPS track."""
+
+    tracing: Tracing
+    sites: Mapping[str, "Site"]
+
+    def __call__(self, task: Task) -> tuple[bytes, bool]:
+        """Return the packed findings, and whether they are whole. A span that fails must not end a night's run."""
+        try:
+            findings = analyse(task, self.tracing, self.sites.get(task.span.recording))
+        except StenellaError:
+            raise
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            findings = failed(task.span, f"{error!r} at {Path(where.filename).name}:{where.lineno}")
+        return findings.packed(), not findings.problems
 
 
 def failed(span: Span, cause: str) -> Findings:
     findings = _empty(span)
     problem = f"the analysis of {span.start_s:.1f} to {span.end_s:.1f} s failed: {cause}"
-    findings.problems = {str(piece.file.path): problem for each in span.excerpts for piece in each.pieces}
+    findings.problems = {piece.file.shown: problem for each in span.excerpts for piece in each.pieces}
     return findings
 
 
-def analyse(task: Task) -> Findings:
-    span, scale = task.span, task.tracing.scale
+def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
+    span, scale = task.span, tracing.scale
     findings = _empty(span)
     channels: list[Channel | None] = [None] * len(span.hydrophones)
     working_hz = dsp.working_rate(max(each.stated_rate_hz for each in span.excerpts), scale)
@@ -68,15 +73,15 @@ def analyse(task: Task) -> Findings:
             if task.imported:
                 contours = task.imported.contours(span.recording, span.hydrophones[hydrophone], channel)
             else:
-                contours = find_contours(channel, task.tracing)
+                contours = find_contours(channel, tracing)
             findings.contours[hydrophone], findings.heard_to_s[hydrophone] = contours, excerpt.end_s
             findings.effort += [(hydrophone, *each) for each in effort]
-            channels[hydrophone] = channel if task.site else None
+            channels[hydrophone] = channel if site else None
     calls: list[Call] = []
-    if task.site and sum(channel is not None for channel in channels) > 1:
+    if site and sum(channel is not None for channel in channels) > 1:
         from stenella.calls import find_calls
 
-        calls = find_calls(channels, findings.contours, task.site)
+        calls = find_calls(channels, findings.contours, site)
     calls = [*calls, *_lone_calls(findings.contours, calls)]
     findings.calls = sorted((call for call in calls if call.start_s < span.end_s), key=lambda call: call.start_s)
     return findings

@@ -32,7 +32,7 @@ def describe_recordings(inputs: Inputs) -> dict[str, Any]:
             recording.name: {"start_time": iso(recording.origin), "hydrophones": recording.hydrophones}
             for recording in inputs.recordings
         },
-        "notes": list(dict.fromkeys(note for site in inputs.sites.values() for note in site.assumptions)),
+        "notes": [*inputs.notes, *dict.fromkeys(note for site in inputs.sites.values() for note in site.assumptions)],
     }
 
 
@@ -74,7 +74,7 @@ def _list_files(folder: Path, inputs: Inputs, problems: dict[str, str], run: dic
     files = files_table(inputs, problems)
     write_table(folder, "files", files)
     write_table(folder, "timeline", timeline_table(inputs.recordings, folder))
-    failed = {str(file.path) for _, file in inputs.listed() if file.failed} | set(problems)
+    failed = {file.shown for _, file in inputs.listed() if file.failed} | set(problems)
     for file, problem in files[["file", "problem"]].dropna().itertuples(index=False):
         run["problems" if file in failed else "notes"].append(f"{file}: {problem}.")
     if noted := int(files["note"].notna().sum()):

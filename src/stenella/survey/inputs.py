@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from stenella.errors import StenellaError
-from stenella.recordings.files import AudioFile, probe
+from stenella.recordings.files import AudioFile, printable, probe
 from stenella.recordings.names import compiled_pattern
 from stenella.recordings.recorders import in_lanes, sort_files, without_copies
 from stenella.recordings.search import Paths, find_audio, is_audio
@@ -38,6 +38,7 @@ class Inputs:
     files: dict[str, list[AudioFile]] = field(default_factory=dict)  # by recording
     spare: list[AudioFile] = field(default_factory=list)  # unusable, empty or repeated
     sites: dict[str, "Site"] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def listed(self) -> list[tuple[str, AudioFile]]:
         return [(name, file) for name, files in [*self.files.items(), ("", self.spare)] for file in files]
@@ -147,7 +148,7 @@ class Catalogue:
         plain = Counter([*map(_plain_name, new), *named])
         taken: Counter[str] = Counter()
         for files in new:
-            stem, folder = _plain_name(files), files[0].path.parent.name
+            stem, folder = _plain_name(files), printable(files[0].path.parent.name)
             name = stem = f"{folder}/{stem}" if plain[stem] > 1 and folder else stem
             while name in named:
                 taken[stem] += 1
@@ -174,6 +175,11 @@ class Catalogue:
             inputs.recordings.append(self._on_array("array", origin, stretches))
             inputs.files["array"] = list({file.path: file for files in recorders.values() for file in files}.values())
             inputs.sites["array"] = self.site(origin)
+            restarts = (stretch.pieces[0].file.stamp for each in stretches.values() for stretch in each[1:])
+            if len(stretches) > 1 and any(stamp and not stamp.fine for stamp in restarts):
+                inputs.notes.append(
+                    "After each gap, a recorder is taken to start exactly on the second that it states."
+                )
         return inputs
 
     def _on_array(self, name: str, origin: datetime | None, stretches: Mapping[str | None, list[Stretch]]) -> Recording:
@@ -192,8 +198,8 @@ class Catalogue:
 def _plain_name(files: list[AudioFile]) -> str:
     first = files[0]
     if not first.stamp or (len(files) == 1 and first.label is None):
-        return first.path.stem
-    return "_".join(dict.fromkeys(filter(None, (first.family, first.stamp.recorder)))) or "recording"
+        return printable(first.path.stem)
+    return printable("_".join(dict.fromkeys(filter(None, (first.family, first.stamp.recorder))))) or "recording"
 
 
 def _one_recorder(files: list[AudioFile], wires: list["Wiring"], spare: list[AudioFile]) -> list[AudioFile]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from stenella.recordings.files import AudioFile
+from stenella.recordings.files import AudioFile, printable
 from stenella.recordings.timeline import Recording
 from stenella.recordings.times import iso
 from stenella.results.schema import COLUMNS
@@ -47,21 +47,21 @@ def placed_pieces(recording: Recording) -> list[list[Placed]]:
 
 def timeline_table(recordings: list[Recording], folder: Path) -> pd.DataFrame:
     rows = []
-    places: dict[Path, tuple[str, str, str]] = {}
+    places: dict[Path, tuple[str, str]] = {}
     for recording in recordings:
         for name, pieces in zip(recording.hydrophones, placed_pieces(recording), strict=True):
             for start_s, end_s, file, channel, first, frames, _ in pieces:
-                given, *paths = places[file.path] = places.get(file.path) or _paths(file.path, folder)
-                where = (given, channel, first / file.rate_hz, file.rate_hz, first, frames, *paths, file.digest)
+                paths = places[file.path] = places.get(file.path) or _paths(file.path, folder)
+                where = (file.shown, channel, first / file.rate_hz, file.rate_hz, first, frames, *paths, file.digest)
                 rows.append((recording.name, name, start_s, end_s, *where))
     return pd.DataFrame(rows, columns=list(COLUMNS["timeline"]))
 
 
-def _paths(path: Path, folder: Path) -> tuple[str, str, str]:
+def _paths(path: Path, folder: Path) -> tuple[str, str]:
     relative = absolute = os.path.abspath(path)  # noqa: PTH100  (resolving links would lose the file's name)
     with suppress(ValueError):  # on another drive
         relative = Path(os.path.relpath(absolute, folder)).as_posix()
-    return str(path), absolute, relative
+    return printable(absolute), printable(relative)
 
 
 def files_table(inputs: Inputs, problems: Mapping[str, str] | None = None) -> pd.DataFrame:
@@ -77,11 +77,11 @@ def files_table(inputs: Inputs, problems: Mapping[str, str] | None = None) -> pd
         rows.append(
             (
                 name or None,
-                str(file.path),
+                file.shown,
                 *((file.rate_hz, file.channels, file.frames) if known else (None, None, None)),
                 iso(start),
                 file.stamp.source if file.stamp else None,
-                _joined(file.problem, (problems or {}).get(str(file.path), "")),
+                _joined(file.problem, (problems or {}).get(file.shown, "")),
                 iso(end),
                 file.duration_s if known else None,
                 gaps_s.get(file.path),

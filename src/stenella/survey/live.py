@@ -22,7 +22,7 @@ from stenella.results.journal import Journal, open_journal
 from stenella.results.loading import Results, load
 from stenella.settings.run import RunSettings, checked
 from stenella.survey import resuming
-from stenella.survey.analysis import Task, analyse_packed
+from stenella.survey.analysis import Analyser, Task
 from stenella.survey.finishing import describe_recordings, finish
 from stenella.survey.inputs import Catalogue, Inputs, no_progress
 from stenella.survey.provisional import Announcer, LiveCall
@@ -126,7 +126,7 @@ class _Listener:
             capture.close()
             capture.discard()
             raise
-        recording = self._recording()
+        recording, self._analyser = self._recording(), Analyser(settings, self.inputs().sites)
         self._grid, self._announcer = grid_for(recording, self._site, settings.scale), Announcer(recording, self._site)
         on_notice(f"Listening to {stream.channels} channel{'s' * (stream.channels > 1)} at {stream.rate_hz:,} Hz.")
 
@@ -153,7 +153,7 @@ class _Listener:
                         self._capture.discard(before_s=self._committed_s - 2 * self._grid.span_s)
                 if not closing and (span := next(self._grid.spans(recording, self._committed_s), None)):
                     if ended or self._grid.is_closed(span, heard_s):
-                        closing = span, thread.submit(analyse_packed, Task(span, self._settings, self._site))
+                        closing = span, thread.submit(self._analyser, Task(span))
                 elif not closing and ended:
                     return
                 if ended or not self._look(recording, heard_s):
@@ -193,7 +193,7 @@ class _Listener:
             return False
         self._looked_s = heard_s
         for span in self._grid.provisional(recording, self._shown_s - self._settings.scale.longest_s):
-            self._show(analyse_packed(Task(span, self._settings, self._site))[0], settled_s, min(settled_s, span.end_s))
+            self._show(self._analyser(Task(span))[0], settled_s, min(settled_s, span.end_s))
         return True
 
     def _show(self, packed: bytes, ended_by_s: float, shown_s: float) -> None:

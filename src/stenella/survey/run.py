@@ -7,9 +7,9 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,7 @@ from stenella.results.schema import COLUMNS, REPORT
 from stenella.settings.run import RunSettings, checked
 from stenella.settings.tracing import Scale
 from stenella.survey import resuming
-from stenella.survey.analysis import Task, analyse_packed, failed
+from stenella.survey.analysis import Analyser, Task, failed
 from stenella.survey.finishing import describe_recordings, finish
 from stenella.survey.inputs import Catalogue, Inputs, Progress, no_progress
 from stenella.survey.listing import timeline_table
@@ -113,22 +113,25 @@ def _run(
         samples = (total_s - done_s) * min(max(file.rate_hz for _, file in inputs.listed()), 2 * settings.scale.high_hz)
         workers = min(workers_for(samples * _CPU_S_PER_SAMPLE, workers), max(len(lengths_s) - len(done), 1))
         progress("Analysing", done_s, total_s)
-        for task in _analysed((task for task in plan() if task.span.key not in done), journal, workers, scheduler):
+        waiting = (task for task in plan() if task.span.key not in done)
+        for task in _analysed(Analyser(settings, inputs.sites), waiting, journal, workers, scheduler):
             done_s += task.span.channel_s
             progress("Analysing", done_s, total_s)
         damaged = finish(folder, journal, inputs, settings, run, progress)
         journal.set_files(_known_files(inputs, damaged))  # a damaged file may be replaced by a sound one
 
 
-def _analysed(tasks: Iterator[Task], journal: Journal, workers: int, scheduler: str | None) -> Iterator[Task]:
-    """Commit each span as it is done. The first runs here, so that workers find the kernels compiled."""
+def _analysed(
+    analyser: Analyser, tasks: Iterator[Task], journal: Journal, workers: int, scheduler: str | None
+) -> Iterator[Task]:
+    """Commit each span as it is done. The first runs here, so that local workers find the kernels compiled."""
 
     def lost(task: Task) -> tuple[bytes, bool]:
         return failed(task.span, "its worker died, perhaps for want of memory").packed(), False
 
-    for some, count in ((islice(tasks, 0 if scheduler else 1), 1), (tasks, workers)):
-        cluster = scheduler if some is tasks else None
-        for task, (packed, whole) in run_tasks(analyse_packed, some, workers=count, scheduler=cluster, when_lost=lost):
+    first = run_tasks(analyser, islice(tasks, 0 if scheduler else 1))
+    with closing(run_tasks(analyser, tasks, workers=workers, scheduler=scheduler, when_lost=lost)) as others:
+        for task, (packed, whole) in chain(first, others):
             journal.commit(task.span.key, task.span.recording, task.span.start_s, packed, whole=whole)
             yield task
 
@@ -138,7 +141,7 @@ def _tasks(inputs: Inputs, settings: RunSettings, imported: "Imported | None") -
         site = inputs.sites.get(recording.name)
         for span in grid_for(recording, site, settings.scale).spans(recording):
             read_s = min(each.start_s for each in span.excerpts), max(each.end_s for each in span.excerpts)
-            yield Task(span, settings, site, imported and imported.near(recording.name, *read_s))
+            yield Task(span, imported and imported.near(recording.name, *read_s))
 
 
 def grid_for(recording: Recording, site: "Site | None", scale: Scale) -> Grid:
@@ -161,7 +164,7 @@ def rate_problem(rate_hz: float, scale: Scale) -> str:
 def _check_usable(inputs: Inputs) -> None:
     if not inputs.recordings and (bad := [file for file in inputs.spare if file.failed]):
         others = f" None of the other {len(inputs.spare) - 1:,} can be used either." * (len(inputs.spare) > 1)
-        raise StenellaError(f"{bad[0].path}: {bad[0].problem}.{others}")
+        raise StenellaError(f"{bad[0].shown}: {bad[0].problem}.{others}")
 
 
 def _imported(settings: RunSettings, inputs: Inputs, folder: Path) -> "Imported | None":
@@ -177,15 +180,15 @@ def _imported(settings: RunSettings, inputs: Inputs, folder: Path) -> "Imported 
 
 def _known_files(inputs: Inputs, damaged: Iterable[str] = ()) -> Iterator[KnownFile]:
     for name, file in inputs.listed():
-        if name and str(file.path) not in damaged:
+        if name and file.shown not in damaged:
             yield KnownFile(file.identity, name, file.frames)
 
 
 def _plan_digest(keys: Iterable[str], inputs: Inputs, folder: Path) -> str:
     """The same only if the tables would be."""
-    digest = hashlib.sha256(repr((list(keys), folder.absolute(), Path.cwd())).encode())
+    digest = hashlib.sha256(repr((list(keys), folder.absolute())).encode())
     for name, file in inputs.listed():
-        digest.update(repr((name, file.path, file.version, file.stamp)).encode())
+        digest.update(repr((name, file.path, file.shown, file.version, file.stamp)).encode())
     return digest.hexdigest()[:16]
 
 

@@ -104,7 +104,7 @@ class Tables(ExitStack):
             "start_s": start_s,
             "end_s": [contour.end_s for contour in contours],
             "start_time": clock_times(self._recording.origin, start_s + [piece.slip_s for piece in pieces]),
-            "file": np.array([str(piece.file.path) for piece in pieces], object),
+            "file": np.array([piece.file.shown for piece in pieces], object),
             "file_offset_s": [piece.file_offset_s(start[0]) for piece, start in zip(pieces, starts, strict=True)],
             "snr_db": self._add_points(contours, numbers.values(), names),
             "confidence": np.round([contour.confidence for contour in contours], 4),

@@ -1,13 +1,14 @@
 """Run tasks in this process, on local cores or on a Dask cluster. A lost worker's tasks are done again."""
 
 import os
+import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from stenella import __version__
 from stenella.errors import StenellaError
@@ -18,6 +19,7 @@ Result = TypeVar("Result")
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "VECLIB")}
 _WORKER_START_S = 3.0  # of CPU, for its imports
 _CONNECT_S = 15
+_SERVED: list[Callable[..., Any]] = []  # in a worker, the function that it was started with
 
 
 class WorkerLostError(StenellaError):
@@ -44,10 +46,11 @@ def run_tasks(
     workers: int = 1,
     scheduler: str | None = None,
     when_lost: Callable[[Task], Result] | None = None,
-) -> Iterator[tuple[Task, Result]]:
+) -> Generator[tuple[Task, Result], None, None]:
     """Yield each task with its result as it finishes. Only a few tasks are drawn ahead, so they may be endless.
 
-    A task that keeps killing its worker gets the result of `when_lost`, or else raises `WorkerLostError`.
+    `function` is sent to each worker once. A task that keeps killing its worker gets the result of `when_lost`, or
+    else raises `WorkerLostError`.
     """
 
     def lost(task: Task) -> Result:
@@ -71,15 +74,15 @@ def _on_cores(
 
     suspects: deque[Task] = deque()
     while True:
-        pool = loky.ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
+        pool = loky.ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(), function), env=_ONE_THREAD)
         running: dict[Future[Result], Task] = {}
         try:
             while suspects:
-                yield suspects[0], pool.submit(function, suspects[0]).result()
+                yield suspects[0], pool.submit(_served, suspects[0]).result()
                 suspects.popleft()
             while True:
                 for task in islice(tasks, 3 * workers - len(running)):
-                    running[_submitted(pool.submit, function, task)] = task
+                    running[_submitted(pool.submit, _served, task)] = task
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -103,9 +106,9 @@ def _submitted(submit: Callable[..., Future[Result]], *work: object) -> Future[R
         return future
 
 
-def _serve(parent: int) -> None:
+def _serve(parent: int, function: Callable[..., Any]) -> None:
     """Leave Ctrl-C to the parent, and end if the parent is killed."""
-    import signal
+    _SERVED[:] = [function]
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -114,6 +117,10 @@ def _serve(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _served(task: object) -> Any:
+    return _SERVED[0](task)
 
 
 def _on_cluster(
@@ -133,11 +140,12 @@ def _on_cluster(
     with client:
         running: dict[distributed.Future, Task] = {}
         finished = distributed.as_completed(loop=client.loop)
+        shared = client.submit(_same, _Sealed(function), pure=False)  # Dask copies it to workers as they need it
         try:
             while True:
                 ahead = 3 * max(sum(client.nthreads().values()), 4)  # workers come and go
                 for task in islice(tasks, max(ahead - len(running), 0)):
-                    future = client.submit(_of_version, __version__, function, _Sealed(task), pure=False)
+                    future = client.submit(_applied, __version__, shared, _Sealed(task), pure=False)
                     running[future] = task
                     finished.add(future)
                 if not running:
@@ -155,15 +163,17 @@ def _on_cluster(
 
 
 class _Sealed:
-    """Keeps Dask from searching a task for graphs of its own."""
+    """Keeps Dask from searching a value for graphs of its own."""
 
-    def __init__(self, task: object) -> None:
-        self.task = task
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
-def _of_version(version: str, function: Callable[..., Result], sealed: _Sealed) -> Result:
+def _same(function: _Sealed) -> _Sealed:
+    return function
+
+
+def _applied(version: str, function: _Sealed, task: _Sealed) -> Any:
     if version != __version__:
-        raise StenellaError(
-            f"A worker has stenella {__version__}, and this command {version}. Install the same on all."
-        )
-    return function(sealed.task)
+        raise StenellaError(f"A worker has stenella {__version__} and this command {version}. Install one on all.")
+    return function.value(task.value)
