@@ -11,9 +11,10 @@ from stenella.calls.sounds import GAP_HOPS, Sound, offset_if_same
 from stenella.calls.span import Span
 from stenella.calls.traces import FEWEST_POINTS, Traces
 from stenella.positions import Site
-from stenella.records import Call, Channel, Contour
+from stenella.records import Call, Channel, Contour, Kind
 
 _LONGEST_PING_HOPS = 500
+_LEAST_AMID = 35.0  # of strength; a weaker scrap amid a found call is nearly always of that call
 
 
 def find_calls(channels: Sequence[Channel | None], contours: Sequence[Sequence[Contour]], site: Site) -> list[Call]:
@@ -47,8 +48,14 @@ class _Gathering:
             for number, owner in enumerate(traces.owners()):
                 members[owner].append((hydrophone, number))
         return sorted(
-            (sound.call(members[owner]) for owner, sound in self.sounds.items()), key=lambda call: call.start_s
+            (sound.call(members[owner], self._kind(members[owner])) for owner, sound in self.sounds.items()),
+            key=lambda call: call.start_s,
         )
+
+    def _kind(self, members: list[tuple[int, int]]) -> Kind:
+        contours = (self.traces[hydrophone].contours[number] for hydrophone, number in members)
+        vote = sum(contour.confidence * (1 if contour.kind == "machine" else -1) for contour in contours)
+        return "machine" if vote > 0 else "whistle"
 
     def _queue(self, hydrophone: int, points: slice) -> None:
         heapq.heappush(self.waiting, (-self.traces[hydrophone].strength(points), hydrophone, points.start, points.stop))
@@ -60,8 +67,10 @@ class _Gathering:
         if seed.kind == "machine" and seed.duration_s > _LONGEST_PING_HOPS * hop_s:
             return []
         search = Search(self.span, hydrophone, seed)
+        amid = False
         for owner, sound in self._around(seed.start_s, seed.end_s):
             if sound.adjoins(hydrophone, seed.start_s, seed.end_s, hop_s):
+                amid = True
                 lags_s = {
                     other: lag_s - sound.lags_s[hydrophone]
                     for other, lag_s in sound.lags_s.items()
@@ -69,12 +78,12 @@ class _Gathering:
                 }
                 if search.plainly_at(lags_s):
                     return self._claim(owner, hydrophone, points, search.heard_part(lags_s))
-        if not (lags := search.lags()):
+        if (amid and traces.strength(points) < _LEAST_AMID) or not (lags := search.lags()):
             return []
         heard = search.heard_part({other: lag.delay_s for other, lag in lags.items()})
         if FEWEST_POINTS <= heard.stop - heard.start < 0.7 * len(seed.time_s):
             return _split(points, heard)
-        sound = Sound(hydrophone, seed.kind, *seed.time_s[heard][[0, -1]].tolist(), search.template.middle_s, lags)
+        sound = Sound(hydrophone, *seed.time_s[heard][[0, -1]].tolist(), search.template.middle_s, lags)
         owner = max(self.sounds, default=0) + 1
         self.sounds[owner] = sound
         rest = self._claim(owner, hydrophone, points, heard)

@@ -10,7 +10,7 @@ from stenella.calls.choice import choose_lags
 from stenella.calls.span import Span, cells
 from stenella.calls.traces import ECHO_HOPS, FEWEST_POINTS
 from stenella.delays.fine import Template, cut_template, fine_delay
-from stenella.delays.sliding import peaks, slide
+from stenella.delays.sliding import peaks
 from stenella.records import Contour, Curve, Lag
 
 _COARSE_LAGS, _MOST_REFINED = 6, 3  # on each hydrophone
@@ -19,6 +19,7 @@ _PLAIN_SHARE = 0.2
 _HEARD, _SURE = 0.5, 0.9
 _MOST_ODDS = 300
 _SETTLED = 5
+_PLAIN_NATS, _BY_SHAPE = 1.5, 0.25
 
 
 class _Option(NamedTuple):
@@ -45,7 +46,7 @@ class Search:
     def curve(self, hydrophone: int) -> Curve:
         if hydrophone not in self._curves:
             greatest_s = self.span.greatest_s[self.reference, hydrophone]
-            self._curves[hydrophone] = self.span.slide_unexplained(self.contour, hydrophone, greatest_s)
+            self._curves[hydrophone] = self.span.slide(self.contour, hydrophone, -greatest_s, greatest_s, blanked=True)
         return self._curves[hydrophone]
 
     def lags(self) -> dict[int, Lag]:
@@ -83,7 +84,7 @@ class Search:
         for tried, other in enumerate(others):
             if tried - agreeing > (len(others) - 1) // 2:
                 return False
-            score = slide(self.contour, span.live[other], lags_s[other] - 8 * hop_s, lags_s[other] + 8 * hop_s).score
+            score = span.slide(self.contour, other, lags_s[other] - 8 * hop_s, lags_s[other] + 8 * hop_s).score
             there = score[7:10].max()
             agreeing += (
                 there > max(5, 0.97 * score.max(), 1.1 * score.min()) and there > 0.7 * self.curve(other).score.max()
@@ -114,9 +115,9 @@ class Search:
             return []
         most = min(math.exp(min(best - least, 20)), _MOST_ODDS)
         return [
-            _Option(lag_s[at], _COARSE_HOPS * self.span.hop_s, most * (float(score[at]) / best) ** 3, False)
+            _Option(lag_s[at], _COARSE_HOPS * self.span.hop_s, most * (float(score[at]) / best) ** 4, False)
             for at in peaks(score, _COARSE_LAGS)
-            if score[at] > max(least, 0.15 * best)
+            if score[at] > max(least, 0.35 * best)
         ]
 
     def _choose(self, least_share: float) -> dict[int, Lag]:
@@ -151,7 +152,11 @@ class Search:
     def _refine(self, hydrophone: int, coarse: _Option) -> None:
         greatest_s = self.span.greatest_s[self.reference, hydrophone]
         delay = fine_delay(self.template, self.span.live[hydrophone], [coarse.delay_s], (-greatest_s, greatest_s))
-        lags = [Lag(delay.delay_s, delay.sigma_s, delay.confidence), *delay.others]
+        plain = coarse.odds > _MOST_ODDS / 3 and self.curve(hydrophone).score.max() > _PLAIN_NATS * len(
+            self.contour.time_s
+        )
+        least = _BY_SHAPE if plain and delay.sigma_s > 0 else 0
+        lags = [Lag(delay.delay_s, delay.sigma_s, max(delay.confidence, least)), *delay.others]
         absent = max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
         self._refined[hydrophone] += 1
         spent = self._refined[hydrophone] >= _MOST_REFINED

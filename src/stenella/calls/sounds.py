@@ -20,7 +20,6 @@ class Sound:
     """Times are those on the reference, which is the hydrophone that its first contour was traced on."""
 
     reference: int
-    kind: Kind
     start_s: float
     end_s: float
     middle_s: float  # when its lags hold
@@ -41,9 +40,9 @@ class Sound:
     def cover(self, start_s: float, end_s: float) -> None:
         self.start_s, self.end_s = min(self.start_s, start_s), max(self.end_s, end_s)
 
-    def call(self, members: list[tuple[int, int]]) -> Call:
+    def call(self, members: list[tuple[int, int]], kind: Kind) -> Call:
         delays = pair_delays(self.lags, self.reference, self.middle_s)
-        return Call(self.start_s + min(self.lags_s.values()), tuple(members), delays, self.kind)
+        return Call(self.start_s + min(self.lags_s.values()), tuple(members), delays, kind)
 
 
 def offset_if_same(first: Sound, second: Sound, span: Span) -> float | None:

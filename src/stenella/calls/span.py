@@ -12,6 +12,9 @@ from stenella.records import Channel, Contour, Curve
 
 _ACROSS_BINS = np.arange(-2, 3)[:, None]  # the main lobe of a Hann window
 _NEUTRAL_SNR = 1.55  # speaks neither for a tone nor against it
+# With cells cut down to this, a faint copy of a whole call outscores a loud call that shares a part of its shape.
+# Among 20 simulated animals the right lag then comes first 92% of the time, against 75%.
+_LOUDEST_SNR = 6.0
 
 
 class Span:
@@ -30,19 +33,18 @@ class Span:
         """Blank a call's arrival, so that no similar call is taken for it."""
         self._explained[hydrophone].put(cells(self.live[hydrophone], time_s, bins) + _ACROSS_BINS, True, mode="clip")
 
-    def slide_unexplained(self, contour: Contour, hydrophone: int, greatest_s: float) -> Curve:
-        """Slide a contour over what is not yet blanked, copying only the part of the spectrogram that it can reach."""
+    def slide(self, contour: Contour, hydrophone: int, low_s: float, high_s: float, *, blanked: bool = False) -> Curve:
+        """Slide a contour over a hydrophone's evidence, or over what is left of it once found calls are `blanked`."""
         channel = self.live[hydrophone]
-        first = max(int((contour.start_s - greatest_s - channel.start_s) / self.hop_s) - 1, 0)
-        last = max(int((contour.end_s + greatest_s - channel.start_s) / self.hop_s) + 3, 0)
+        first = max(int((contour.start_s + low_s - channel.start_s) / self.hop_s) - 1, 0)
+        last = max(int((contour.end_s + high_s - channel.start_s) / self.hop_s) + 3, 0)
         low = max(int(contour.freq_hz.min() / channel.bin_hz), 0)
         part = slice(first, last), slice(low, int(contour.freq_hz.max() / channel.bin_hz) + 2)
-        snr = channel.snr[part].copy()
-        snr[self._explained[hydrophone][part]] = _NEUTRAL_SNR
+        snr = np.minimum(channel.snr[part], _LOUDEST_SNR)
+        if blanked:
+            snr[self._explained[hydrophone][part]] = _NEUTRAL_SNR
         lowered = Contour(contour.time_s, contour.freq_hz - low * channel.bin_hz)
-        return slide(
-            lowered, replace(channel, snr=snr, start_s=channel.start_s + first * self.hop_s), -greatest_s, greatest_s
-        )
+        return slide(lowered, replace(channel, snr=snr, start_s=channel.start_s + first * self.hop_s), low_s, high_s)
 
 
 def cells(channel: Channel, time_s: np.ndarray, bins: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ FEWEST_POINTS = 15  # in a part of a contour, for it to count on its own: 60 ms 
 ECHO_HOPS = 50  # the latest that a copy is taken for an echo by its shape alone: 0.2 s for dolphins
 
 _RATIOS = np.array([1, 2, 1 / 2, 3, 3 / 2, 4, 2 / 3, 1 / 3, 5, 6])  # the original may itself be a second or third
+_LOUD_SNR = 40
 _DIRECT_HOPS = 2
 _WITHIN_BINS = 1.0
 _DOPPLER = 0.004  # of the frequency: 3 m/s towards one hydrophone and away from another
@@ -36,7 +37,9 @@ class Traces:
         self.bins = np.empty(len(self.time_s), np.float32)
         for contour, points in zip(contours, self.wholes(), strict=True):
             self.bins[points] = np.interp(self.time_s[points], contour.time_s, contour.freq_hz) / channel.bin_hz
-        self._level = np.log1p(channel.snr.take(cells(channel, self.time_s, self.bins), mode="clip"))
+        self._level = np.log1p(
+            channel.snr.take(cells(channel, self.time_s, self.bins), mode="clip").clip(max=_LOUD_SNR)
+        )
         self.owner = np.full(len(self.bins), FREE)
 
     def wholes(self) -> Iterator[slice]:

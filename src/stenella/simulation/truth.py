@@ -11,7 +11,7 @@ from stenella.simulation.scene import Scene
 AUDIBLE_DB = 0  # in one bin: a fainter arrival is not listed
 TRACEABLE_DB = 6  # a contour fainter than this counts neither for nor against a tracer,
 _SHORTEST_FRAMES = 18.75  # as does one shorter than this: 150 ms for dolphins
-CONTOUR_COLUMNS = ("whistle", "hydrophone", "call", "expected", "time_s", "freq_hz")
+CONTOUR_COLUMNS = ("whistle", "hydrophone", "channel", "call", "expected", "time_s", "freq_hz")
 
 
 def true_positions(scene: Scene) -> pd.DataFrame:
@@ -62,5 +62,7 @@ def true_contours(scene: Scene, names: Sequence[str]) -> Iterator[dict[str, np.n
                 time_s = scene.arrival_s(each.source, hydrophone, each.contour.time_s)
                 freq_hz = each.contour.freq_hz / np.gradient(time_s, each.contour.time_s)
                 expected = heard_db >= TRACEABLE_DB and each.contour.duration_s >= _SHORTEST_FRAMES * scene.frame_s
-                columns = np.broadcast_arrays(next(whistles), name, call, int(expected), time_s, freq_hz)
+                columns = np.broadcast_arrays(
+                    next(whistles), name, hydrophone + 1, call, int(expected), time_s, freq_hz
+                )
                 yield dict(zip(CONTOUR_COLUMNS, columns, strict=True))

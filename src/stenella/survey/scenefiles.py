@@ -105,13 +105,18 @@ def write_audio(
                     progress(done / (count * len(recorders)))
 
 
-def write_truth(folder: Path, scene: Scene, names: Sequence[str]) -> None:
+def write_truth(folder: Path, scene: Scene, site: Site) -> None:
+    """Contours are also given their channel where there is one file, so that a run with no array can be scored."""
+    names, columns = (
+        site.names,
+        [name for name in truth.CONTOUR_COLUMNS if name != "channel" or not site.recorders.any()],
+    )
     contours, delays, positions, tracks = (folder / name for name in _TRUTH)
     contours.parent.mkdir(exist_ok=True)
     with replacing(contours) as file:
-        file.write(csvtext.header(truth.CONTOUR_COLUMNS))
+        file.write(csvtext.header(columns))
         for rows in truth.true_contours(scene, names):
-            file.writelines(csvtext.rows(rows, truth.CONTOUR_COLUMNS))
+            file.writelines(csvtext.rows(rows, columns))
     write_csv(delays, truth.true_delays(scene, names))
     write_csv(positions, truth.true_positions(scene))
     write_csv(tracks, truth.true_tracks(scene))

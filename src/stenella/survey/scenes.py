@@ -135,7 +135,7 @@ def simulate(
         for name, table in tables.items():
             write_csv(folder / f"{name}.csv", table)
         scenefiles.write_audio(folder, audio, recorders, count, progress)
-        scenefiles.write_truth(folder, scene, site.names)
+        scenefiles.write_truth(folder, scene, site)
     return Simulation(folder, [] if "files" in tables["array"] else [folder / name for name in audio], settings, scene)
 
 
