@@ -1,4 +1,4 @@
-"""Bearings from towed and short arrays, and their tracks in the delay domain.
+"""Bearings from towed and short arrays.
 
 A bearing is kept as a delay over the greatest that its pair allows, which far from the pair is the cosine of the
 angle from its axis: 1 ahead and −1 astern.
@@ -8,19 +8,12 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from stenella import tracking
 from stenella.positions.site import SHORT_BASELINE_M, Site
 from stenella.positions.solver import Arrivals
-from stenella.positions.tracks import follow_calls
 
 _UNDER_WAY_M_S = 0.3
 _HEADING_OVER_S = 15.0
 _COMPACT_M = 50.0
-# A group 300 m off passes at 5 m/s with a cosine that changes by up to 0.017 a second.
-_PASSING = tracking.constant_velocity([2e-7], [0.008])
-_MEMORY_S = 25.0
-_NEWCOMERS = 0.5  # as likely as a bearing that could be anywhere from −1 to 1
-_FIRST_SCATTER, _LEAST_SCATTER = 0.015, 3e-4
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +25,15 @@ class Bearings:
     front_m: np.ndarray  # (row, 3)
     back_m: np.ndarray
     cosine: np.ndarray
-    sigma: np.ndarray  # of the cosine, from timing alone
 
     @classmethod
     def none(cls) -> "Bearings":
-        return cls(np.zeros(0, int), np.zeros(0), np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0), np.zeros(0))
+        return cls(np.zeros(0, int), np.zeros(0), np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0))
+
+    @property
+    def spread(self) -> np.ndarray:
+        """How scatter varies with bearing, from 1 abeam. An error of angle moves the cosine least near the axis."""
+        return np.sqrt(1 - 0.85 * self.cosine.clip(-1, 1) ** 2)
 
     def where(self, keep: np.ndarray) -> "Bearings":
         return Bearings(*(getattr(self, column.name)[keep] for column in fields(self)))
@@ -104,39 +101,4 @@ def bearings_along(site: Site, arrivals: Arrivals, axis: np.ndarray) -> Bearings
         place_m[front],
         place_m[back],
         (arrivals.after_s[back] - arrivals.after_s[front]) / crossing_s,
-        np.sqrt(arrivals.variance[front] + arrivals.variance[back]) / crossing_s,
     )
-
-
-def follow_bearings(bearings: Bearings) -> np.ndarray:
-    """Each bearing's track, or -1.
-
-    Bearings scatter with the spread of a group and the snaking of the array, which no delay's sigma tells. So the
-    scatter is measured on the tracks, and they are followed again with it until it settles.
-    """
-    scatter = _FIRST_SCATTER
-    for _ in range(5):
-        variance = (scatter**2 + bearings.sigma**2)[:, None, None]
-        value = bearings.cosine[:, None]
-        track = follow_calls(_PASSING, bearings.time_s, bearings.call, value, variance, _NEWCOMERS, _MEMORY_S)
-        scatter, before = max(scatter_on(bearings, track), _LEAST_SCATTER), scatter
-        if not scatter < 0.7 * before:
-            break
-    return track
-
-
-def scatter_on(bearings: Bearings, track: np.ndarray) -> float:
-    """The robust sigma of each bearing about the line between its neighbours on its track."""
-    order = np.lexsort((bearings.time_s, track))
-    time_s, cosine, track = bearings.time_s[order], bearings.cosine[order], track[order]
-    inner = (track[2:] == track[:-2]) & (track[2:] >= 0)
-    share = (time_s[1:-1] - time_s[:-2]) / (time_s[2:] - time_s[:-2]).clip(1e-6)
-    miss = (cosine[1:-1] - (1 - share) * cosine[:-2] - share * cosine[2:]) / np.sqrt(1 + share**2 + (1 - share) ** 2)
-    return float(np.quantile(np.abs(miss[inner]), 0.68)) if inner.sum() >= 10 else _FIRST_SCATTER
-
-
-def run_backwards(bearings: Bearings, tracks: list[np.ndarray]) -> bool:
-    """Whether the tracks, given as rows in order of time, sweep mostly from astern to ahead."""
-    sweeps = np.array([bearings.cosine[rows[-1]] - bearings.cosine[rows[0]] for rows in tracks])
-    forwards = sweeps[sweeps > 0.2].sum()
-    return bool(forwards > 0.5 and forwards > 3 * -sweeps[sweeps < -0.2].sum())

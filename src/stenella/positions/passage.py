@@ -24,7 +24,7 @@ _STEPS = np.array([0.1, 0.1, 0.1, 1e-3, 1e-3, 1e-5, 1e-5, 1e-5])  # for derivati
 
 
 class Noise(NamedTuple):
-    scatter: float  # of the cosines about the fit
+    scatter: float  # of the cosines abeam, about the fit
     lasting: float  # how many bearings are worth one independent one
 
 
@@ -47,9 +47,12 @@ class Passage:
         lever = _lever(time_s - self.middle_s)
         return lever @ self.state, lever @ self.covariance @ lever.swapaxes(1, 2)
 
-    def misses(self, site: Site, bearings: Bearings) -> np.ndarray:
-        """Measured minus modelled cosines."""
-        return bearings.cosine - _cosines(site, bearings, self.middle_s, self.state)
+    def misses(self, site: Site, bearings: Bearings) -> tuple[np.ndarray, np.ndarray]:
+        """Measured minus modelled cosines, and the sigma of the model; both scaled to what they would be abeam."""
+        model = _cosines(site, bearings, self.middle_s, np.vstack([self.state, self.state + np.diag(_STEPS)]))
+        slope = (model[1:] - model[0]).T / _STEPS
+        sigma = np.sqrt(np.sum(slope @ self.covariance * slope, axis=1).clip(0))
+        return (bearings.cosine - model[0]) / bearings.spread, sigma / bearings.spread
 
 
 def fit_passages(site: Site, along: Bearings, across: Bearings | None = None) -> list[Passage]:
@@ -91,6 +94,7 @@ class _Fit:
     def __init__(self, site: Site, along: Bearings, across: Bearings | None) -> None:
         self.site, self.along = site, along
         self.bearings = along.plus(across.where(np.isin(across.call, along.call))) if across is not None else along
+        self.spread = self.bearings.spread
         self.nearest_abeam = np.abs(along.cosine).argsort()[: len(along.call) // 4 + 1]
         self.middle_s = float(np.median(along.time_s[self.nearest_abeam]))
         self.block = np.argsort(np.argsort(self.bearings.time_s)) * _BLOCKS // len(self.bearings.call)
@@ -105,7 +109,7 @@ class _Fit:
         self.prior_sigma = np.maximum(sigmas, 1e-6)
 
     def misses(self, states: np.ndarray) -> np.ndarray:
-        return self.bearings.cosine - _cosines(self.site, self.bearings, self.middle_s, states)
+        return (self.bearings.cosine - _cosines(self.site, self.bearings, self.middle_s, states)) / self.spread
 
     def start(self, side: int) -> np.ndarray:
         """The best range along the bearings of a few calls."""

@@ -7,14 +7,18 @@ import numpy as np
 
 from stenella.positions import bearings as short
 from stenella.positions.faults import Fault, doubting, find_deaf, find_faults
-from stenella.positions.groups import Side, join_fragments, locate_group, rows_by_track
+from stenella.positions.gathering import gather_groups
+from stenella.positions.groups import Side, locate_group
 from stenella.positions.pairs import Delays, join
 from stenella.positions.pinger import synchronize
 from stenella.positions.placing import LEAST_WEIGHT, Placed, Places, Reason, place_calls
+from stenella.positions.refining import refine
 from stenella.positions.site import Site
+from stenella.positions.smoothing import Tracks, smooth_tracks
 from stenella.positions.solver import Arrivals
+from stenella.positions.sweeps import follow_bearings, rows_by_track, run_backwards
 from stenella.positions.timing import fill_sigmas, widen_to_residuals
-from stenella.positions.tracks import Tracks, follow_animals, smooth_tracks
+from stenella.positions.tracks import follow_animals
 
 _SWIMMING_M_S = 2.5  # along each axis, for an animal whose velocity is unknown
 _SAME_INSTANT_S = 0.005
@@ -167,9 +171,9 @@ def _place_and_follow(site: Site, arrivals: Arrivals, given: np.ndarray | None) 
     if given is not None:
         track = given[places.call]
         smoothed = np.where(np.isin(np.arange(len(track)), places.likeliest()), track, -1)
-    return Located(
-        site, arrivals, placed, places, track, smooth_tracks(places, smoothed, site.z_range_m), placed.reason
-    )
+    tracks, expected = smooth_tracks(site, places, smoothed)
+    places = refine(site, arrivals.where(~placed.left_out), places, expected)
+    return Located(site, arrivals, placed, places, track, tracks, placed.reason)
 
 
 def _follow_bearings(located: Located, given: np.ndarray | None) -> None:
@@ -187,27 +191,25 @@ def _follow_bearings(located: Located, given: np.ndarray | None) -> None:
         return
     located.bearings = along = short.bearings_along(site, arrivals, axis)
     if given is not None:
-        track = given[along.call]
+        track, groups = given[along.call], list(np.unique(given))
+    elif towed:
+        track, groups = gather_groups(site, along, follow_bearings(along))
     else:
-        track = short.follow_bearings(along)
-        track = (
-            join_fragments(site, along, track)
-            if towed
-            else np.where(track < 0, -1, track + len(located.placed.places.call))
-        )
+        track, groups = follow_bearings(along).track, []
+        track = np.where(track < 0, -1, track + len(located.placed.places.call))
     located.bearing_track = track
     if towed:
-        _add_groups(located, along, short.bearings_along(site, arrivals, axis[:, [1, 0, 2]] * [-1, 1, 0]))
+        _add_groups(located, groups, short.bearings_along(site, arrivals, axis[:, [1, 0, 2]] * [-1, 1, 0]))
 
 
-def _add_groups(located: Located, along: short.Bearings, across: short.Bearings) -> None:
+def _add_groups(located: Located, groups: list[int], across: short.Bearings) -> None:
     """Target motion places every call of a group. A call in no group keeps the position that it gave by itself."""
-    track, parts = located.bearing_track, []
+    along, track, parts = located.bearings, located.bearing_track, []
     unplaced = located.reason[along.call] != Reason.PLACED
     located.reason[along.call[unplaced]] = np.where(track[unplaced] < 0, Reason.NO_TRACK, Reason.SHORT_TRACK)
     tracks = rows_by_track(along.time_s, track)
     for rows in tracks:
-        if group := locate_group(located.site, along.where(rows), across):
+        if track[rows[0]] in groups and (group := locate_group(located.site, along.where(rows), across)):
             parts.append(group[0])
             located.groups += [(int(track[rows[0]]), side) for side in group[1]]
     moved = Places.joined(parts)
@@ -216,8 +218,8 @@ def _add_groups(located: Located, along: short.Bearings, across: short.Bearings)
     of_call = np.full(len(located.reason), -1)
     of_call[along.call] = track
     located.place_track = of_call[located.places.call]
-    located.tracks = smooth_tracks(moved, np.full(len(moved.call), -1), located.site.z_range_m)
-    if short.run_backwards(along, tracks):
+    located.tracks = Tracks(*(column[:0] for column in located.tracks))
+    if run_backwards(along, tracks):
         statement = (
             "Most tracks of bearings run from astern to ahead, though the ship passes the animals. It looks as if the "
             "front and back channels are swapped, or the delays have the wrong sign."

@@ -108,7 +108,7 @@ def _place(site: Site, arrivals: Arrivals, numbers: np.ndarray) -> Placed:
     call, solution = np.nonzero(placed[:, None] & (weight >= LEAST_WEIGHT))
     place_m, weight = found.place_m[call, solution], weight[call, solution]
     each = good.of_calls(call)[0]
-    lasting = _lasting_variance(site, good)
+    lasting = lasting_variance(site, good)
     places = Places(
         numbers[call],
         each.call_s + each.mean(departures_s(site, each, place_m)),
@@ -118,14 +118,15 @@ def _place(site: Site, arrivals: Arrivals, numbers: np.ndarray) -> Placed:
         (good.mean(good.variance) / good.mean(good.variance + lasting))[call],
     )
     departure_s = departures_s(site, arrivals, np.where(placed[:, None], found.place_m[:, 0], np.nan))
-    trust = kept / (arrivals.variance + _lasting_variance(site, arrivals))
+    trust = kept / (arrivals.variance + lasting_variance(site, arrivals))
     one_island = (good.delay_counts == good.counts - 1)[arrivals.call]
     residual_s = np.where(one_island, departure_s - arrivals.mean(departure_s, trust)[arrivals.call], np.nan)
     azimuth_deg = np.where(reason == Reason.NO_RANGE, _azimuths_deg(site, good, found), np.nan)
     return Placed(places, reason, azimuth_deg, residual_s, ~kept & placed[arrivals.call])
 
 
-def _lasting_variance(site: Site, arrivals: Arrivals) -> np.ndarray:
+def lasting_variance(site: Site, arrivals: Arrivals) -> np.ndarray:
+    """What the errors of the set-up add to each arrival, in s²."""
     spread_s = arrivals.after_s - arrivals.mean(arrivals.after_s)[arrivals.call]
     own = (site.sigma_m / site.medium.speed_m_s) ** 2 + site.clock_sigma_s**2 * site.recorders.any()
     return own[arrivals.hydrophone] + (site.medium.relative_sigma * spread_s) ** 2

@@ -1,0 +1,98 @@
+"""Tracks in the delay domain: the sweep of each group's bearing over time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stenella import tracking
+from stenella.positions.bearings import Bearings
+from stenella.positions.tracks import FEWEST_CALLS, follow_calls
+
+_RATE_SIGMA = 0.006  # of the cosine, a second: that of a group 800 m abeam of a ship at 5 m/s
+_MEMORY_S = 25.0
+_BIRTH, _CLUTTER = 1.0, 4.0  # calls in that time for each unit of cosine; as on a HICEAS encounter's whistles
+_FIRST_SCATTER, _LEAST_SCATTER = 0.02, 3e-4
+_LEAST_WANDER, _MOST_WANDER = 3e-7, 2e-5
+_STRIDE = 6
+
+
+class Sweeps(NamedTuple):
+    track: np.ndarray  # of each bearing, or -1
+    scatter: float  # of the cosines abeam, from one call to the next
+    wander: float  # the variance that the rate of a cosine gains in a second
+
+
+def follow_bearings(bearings: Bearings) -> Sweeps:
+    """Sort bearings into tracks with the GM-PHD.
+
+    Bearings scatter with the spread of a group and wander with the snaking of the array, which no delay's sigma
+    tells. So both are measured on a first, loose set of tracks, and the bearings are followed again with them.
+    """
+    scatter, wander = _FIRST_SCATTER, _LEAST_WANDER
+    for again in (True, False):
+        model = tracking.constant_velocity([wander], [_RATE_SIGMA])
+        value, variance = bearings.cosine[:, None], (scatter * bearings.spread)[:, None, None] ** 2
+        scan_s = bearings.time_s.round(1)
+        track = follow_calls(
+            model, scan_s, value, variance, birth=_BIRTH, clutter=_CLUTTER, memory_s=_MEMORY_S, handed_over=1
+        )
+        if again:
+            scatter, wander = _noise_on(bearings, track)
+    return Sweeps(_without_strays(bearings, track), scatter, wander)
+
+
+def rows_by_track(time_s: np.ndarray, track: np.ndarray) -> list[np.ndarray]:
+    """Each track's rows, in order of time."""
+    order = np.lexsort((time_s, track))
+    order = order[track[order] >= 0]
+    return np.split(order, np.flatnonzero(np.diff(track[order])) + 1) if len(order) else []
+
+
+def run_backwards(bearings: Bearings, tracks: list[np.ndarray]) -> bool:
+    """Whether the calls on these tracks sweep mostly from astern to ahead."""
+    sweeps = np.array([bearings.cosine[rows[-1]] - bearings.cosine[rows[0]] for rows in tracks])
+    calls = np.array([len(rows) for rows in tracks])
+    return bool(calls[sweeps > 0.2].sum() > 20 + 3 * calls[sweeps < -0.2].sum())
+
+
+def _noise_on(bearings: Bearings, track: np.ndarray) -> tuple[float, float]:
+    """Scatter shows against the line between a bearing's neighbours, and wander against that between further ones."""
+    order = np.lexsort((bearings.time_s, track))
+    ordered, track = bearings.where(order), track[order]
+
+    def misses(stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """With their variance for unit scatter and for unit wander."""
+        at = stride + np.flatnonzero((track[2 * stride :] == track[: -2 * stride]) & (track[2 * stride :] >= 0))
+        before_s, after_s = (np.abs(ordered.time_s[at + way] - ordered.time_s[at]) + 1e-3 for way in (-stride, stride))
+        share = before_s / (before_s + after_s)
+        line = (1 - share) * ordered.cosine[at - stride] + share * ordered.cosine[at + stride]
+        per_scatter = (1 + share**2 + (1 - share) ** 2) * ordered.spread[at] ** 2
+        return ordered.cosine[at] - line, per_scatter, (before_s * after_s) ** 2 / (3 * (before_s + after_s))
+
+    miss, per_scatter, _ = misses(1)
+    if len(miss) < 20:
+        return _FIRST_SCATTER, _LEAST_WANDER
+    scatter = max(float(np.quantile(np.abs(miss) / np.sqrt(per_scatter), 0.75)), _LEAST_SCATTER)
+    miss, per_scatter, per_wander = misses(_STRIDE)
+    excess = (miss**2 - 9 * scatter**2 * per_scatter) / per_wander
+    return scatter, float(np.clip(np.quantile(np.append(excess, 0), 0.95), _LEAST_WANDER, _MOST_WANDER))
+
+
+def runs_in(time_s: np.ndarray, track: np.ndarray) -> list[np.ndarray]:
+    """The rows of each stretch of a track between silences that are long for its pace: 1 in 1000, for random calls."""
+    runs = []
+    for rows in rows_by_track(time_s, track):
+        gap_s = np.diff(time_s[rows])
+        runs += (
+            np.split(rows, np.flatnonzero(gap_s > max(3 * np.quantile(gap_s, 0.9), 1)) + 1) if len(gap_s) else [rows]
+        )
+    return runs
+
+
+def _without_strays(bearings: Bearings, track: np.ndarray) -> np.ndarray:
+    """A busy track that has fallen silent still picks up a call or two of others. Release those."""
+    track = track.copy()
+    for run in runs_in(bearings.time_s, track):
+        if len(run) < FEWEST_CALLS:
+            track[run] = -1
+    return track
