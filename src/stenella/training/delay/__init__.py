@@ -143,16 +143,20 @@ def fit_chooser(
     rows = torch.tensor(np.concatenate([each.readings for each in train]))
     deviation = rows.std(dim=0).clamp(min=0.25)
     jitter = _JITTER * deviation * ~((rows == 0) | (rows == 1)).all(dim=0)
+    torch.set_flush_denormal(True)
     torch.manual_seed(settings["seed"])
     model, (inputs, errors) = Chooser(rows.mean(dim=0), deviation), _padded(train)
+    shakes = jitter * torch.randn(1024, *inputs.shape[1:])  # drawing them anew would cost more than the step
 
     def loss(rng: np.random.Generator, device: torch.device) -> torch.Tensor:
-        halves = []
-        for half in np.array_split(np.sort(rng.integers(len(train), size=_BATCH_SETS)), 2):  # less padding this way
-            batch = inputs[half, : (width := len(train[half[-1]].errors))]
-            batch = batch + jitter * torch.randn_like(batch) * (batch != 0)
-            halves.append(surprise(model, batch.to(device), errors[half, :width].to(device)))
-        return torch.cat(halves).mean()
+        parts = []
+        for part in np.array_split(np.sort(rng.integers(len(train), size=_BATCH_SETS)), 3):  # by size, for less padding
+            batch = inputs[part, : (width := len(train[part[-1]].errors))]
+            shaken = (
+                batch + shakes[(at := rng.integers(len(shakes) - len(part))) : at + len(part), :width] * batch.sign()
+            )
+            parts.append(surprise(model, shaken.to(device), errors[part, :width].to(device)))
+        return torch.cat(parts).mean()
 
     def optimizer(parameters: Any, lr: float) -> torch.optim.Optimizer:
         return torch.optim.AdamW(parameters, lr=lr, weight_decay=0.1, fused=True)
