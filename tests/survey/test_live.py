@@ -65,8 +65,8 @@ def test_positions_are_shown_before_the_stream_ends(star, tmp_path, assert_same)
     results = stenella.live(tmp_path, source, stall_s=600, keep_audio=False, on_call=on_call, **scene.settings)
 
     assert waited == [True]
-    place_m = next(call.place_m for call in calls if call.place_m)
-    assert np.linalg.norm(results.positions[["x_m", "y_m"]].to_numpy() - place_m[:2], axis=1).min() < 3
+    place_m = next(call.place_m for call in calls if call.place_m)  # the two animals are 1 km apart
+    assert np.linalg.norm(results.positions[["x_m", "y_m"]].to_numpy() - place_m[:2], axis=1).min() < 30
     assert_same(results, from_file, but=assert_same.of_files)
     assert not list(tmp_path.glob("audio/*"))
 

@@ -69,6 +69,20 @@ def test_a_full_disk_gets_a_message_and_the_run_resumes(deployment, tmp_path, py
     assert_same(stenella.run(deployment.path, tmp_path), deployment.results)
 
 
+def test_ctrl_c_leaves_the_tables_of_what_was_done(deployment, tmp_path, analysed, assert_same):
+    def interrupt(stage, done, total):
+        if stage == "Analysing" and done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        stenella.run(deployment.path, tmp_path, progress=interrupt)
+    partial = stenella.load(tmp_path)
+    assert (partial.run["complete"], partial.effort["end_s"].tolist(), len(partial.whistles)) == (False, [60], 4)
+
+    assert_same(stenella.run(deployment.path, tmp_path), deployment.results)
+    assert analysed == [0, 60, 120]
+
+
 def test_later_files_are_taken_in_without_redoing_the_rest(deployment, tmp_path, analysed, assert_same):
     audio = deployment.cut(tmp_path / "audio", [0, 70, 130])
     later = shutil.move(audio / "buoy_20200101_000110.flac", tmp_path)

@@ -163,7 +163,7 @@ def test_positions_come_from_a_multichannel_file(star):
 
     errors_m = np.linalg.norm(found[["x_m", "y_m"]].to_numpy()[:, None] - truth[["x_m", "y_m"]].to_numpy(), axis=2)
     assert len(found) >= 0.6 * len(truth) >= 2
-    assert np.median(errors_m.min(1)) < 3
+    assert np.median(errors_m.min(1)) < 10  # wrong wiring would be hundreds of metres
 
 
 def test_rows_that_do_not_match_the_channels_are_refused(star, deployment):

@@ -61,9 +61,8 @@ def with_settings(*groups: str) -> Callable[[Command], Command]:
             for name, (kind, placeholder, text) in _SETTINGS[group].items():
                 panel = _PANELS.get(group, group)
                 flag = "--" + name.replace("_", "-")
-                option = Annotated[
-                    kind | None, typer.Option(flag, metavar=placeholder, help=text, rich_help_panel=panel)
-                ]  # type: ignore[valid-type]
+                details = typer.Option(flag, metavar=placeholder, help=text, rich_help_panel=panel)
+                option = Annotated[kind | None, details]  # type: ignore[valid-type]
                 parameters.append(
                     inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
                 )

@@ -45,7 +45,7 @@ def run(
                 audio, output, overwrite=overwrite, workers=workers, scheduler=scheduler, progress=progress, **settings
             )
     except KeyboardInterrupt:
-        say("Stopped. All that was done is saved, and the same command (without --overwrite) will go on from there.")
+        say(f"Stopped. All that was done is saved in {output}. The same command, less any --overwrite, will go on.")
         raise typer.Exit(130) from None
     summarise(results.run, output)
 

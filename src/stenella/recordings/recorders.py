@@ -111,7 +111,7 @@ def _copies(alike: list[AudioFile]) -> dict[Path, AudioFile]:
     """Map each copy among files that begin alike to its original. Files with different starts are never copies."""
     undated = not all(file.stamp for file in alike)
     suspects = [alike] if undated else [each for each in _grouped(alike, start_s).values() if len(each) > 1]
-    originals = {}
+    originals: dict[Path, AudioFile] = {}
     for files in suspects:
         for same in _grouped(files, lambda file: _content(file, whole=undated)).values():
             by_start = {start_s(file): file for file in reversed(same) if file.stamp}

@@ -10,7 +10,7 @@ import soxr
 from stenella.recordings.files import READ_ERRORS, reason
 from stenella.recordings.timeline import Piece, Source, Stretch
 
-_LOUDEST = 1e12  # floats beyond this are corrupt, and their power would overflow
+LOUDEST = 1e12  # floats beyond this are corrupt, and their power would overflow
 _DAMAGE_STEP_S = 0.1  # bad samples closer than this are one damaged stretch
 
 
@@ -104,7 +104,7 @@ def _clean_blocks(excerpt: Excerpt, damage: list[Damage]) -> Iterator[np.ndarray
         try:
             for stored in file.blocks(first, frames):
                 block = stored if wanted == list(range(file.channels)) else stored[:, wanted]
-                if may_be_corrupt and not -_LOUDEST < block.min() <= block.max() < _LOUDEST:
+                if may_be_corrupt and not -LOUDEST < block.min() <= block.max() < LOUDEST:
                     for column, bad_first, bad_last in _zero_bad_runs(block, round(_DAMAGE_STEP_S * file.rate_hz)):
                         mark([column], bad_first, bad_last, "it holds samples that are not numbers (NaN or infinite)")
                 yield block
@@ -120,7 +120,7 @@ def _clean_blocks(excerpt: Excerpt, damage: list[Damage]) -> Iterator[np.ndarray
 
 def _zero_bad_runs(block: np.ndarray, step: int) -> Iterator[tuple[int, int, int]]:
     for column, samples in enumerate(block.T):
-        bad = np.flatnonzero(~(np.abs(samples) < _LOUDEST))
+        bad = np.flatnonzero(~(np.abs(samples) < LOUDEST))
         for run in np.split(bad, np.flatnonzero(np.diff(bad) > step) + 1) if len(bad) else ():
             samples[run[0] : run[-1] + 1] = 0
             yield column, int(run[0]), int(run[-1]) + 1

@@ -65,7 +65,8 @@ def triggered_segments(file: BinaryIO, pcm: Pcm, frames: int, rate_hz: float) ->
 
     A marker is a block of 256 samples: 32 of ±1, which count silent blocks lowest bit first, and then zeros.
     """
-    segments, first, left_out = [], 0, 0
+    segments: list[Segment] = []
+    first = left_out = 0
     for marker, blocks in _markers(file, pcm, frames):
         if len(segments) >= limits.SEGMENTS:
             raise StenellaError(f"it was triggered more than {limits.SEGMENTS:,} times, which is the limit")

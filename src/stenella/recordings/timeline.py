@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stenella.recordings.files import AudioFile
 from stenella.recordings.recorders import end_s, start_s, tolerance_s
@@ -62,7 +62,7 @@ class Source:
 
     stretches: list[Stretch]
     channels: dict[int, int]  # each hydrophone's place in the recording's list, and its channel from 0
-    clock_error_s: Callable[[float], float] | None = None  # the recorder's clock minus true time, at a true time
+    clock_error_s: Callable[[float], Any] | None = None  # the recorder's clock minus true time, at a true time
 
     def recorder_s(self, true_s: float) -> float:
         return true_s + float(self.clock_error_s(true_s)) if self.clock_error_s else true_s

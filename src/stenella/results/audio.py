@@ -1,6 +1,8 @@
 """The sound behind a results folder, found again from timeline.csv."""
 
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import soxr
 
 from stenella.errors import StenellaError
 from stenella.recordings.files import READ_ERRORS, AudioFile, probe, reason
+from stenella.recordings.samples import LOUDEST
 from stenella.results.csvtext import read_csv
 
 
@@ -17,16 +20,18 @@ class RunAudio:
     def __init__(self, folder: Path) -> None:
         self._folder = Path(folder)
         timeline = read_csv(self._folder / "timeline.csv").sort_values("start_s", kind="stable")
-        self._pieces = dict(iter(timeline.groupby(["recording", "hydrophone"])))
+        self._pieces: dict[tuple[str, str], list[dict]] = {}
+        for piece in timeline.to_dict("records"):
+            self._pieces.setdefault((piece["recording"], piece["hydrophone"]), []).append(piece)
         self._file = lru_cache(maxsize=256)(self._find)
 
     def read(self, recording: str, hydrophone: str, start_s: float, end_s: float) -> tuple[np.ndarray, float]:
         """Return float32 samples and their rate: the highest in the stretch. Gaps and damage are zero."""
         if (pieces := self._pieces.get((recording, str(hydrophone)))) is None:
             raise StenellaError(f"{self._folder} lists no audio for hydrophone {hydrophone} of {recording}.")
-        first = int(pieces["end_s"].searchsorted(start_s, "right"))
-        inside = pieces.iloc[first : pieces["start_s"].searchsorted(end_s)].to_dict("records")
-        rate_hz = float(max(piece["rate_hz"] for piece in inside or [pieces.iloc[min(first, len(pieces) - 1)]]))
+        first = bisect_right(pieces, start_s, key=itemgetter("end_s"))
+        inside = pieces[first : bisect_left(pieces, end_s, key=itemgetter("start_s"))]
+        rate_hz = float(max(piece["rate_hz"] for piece in inside or [pieces[min(first, len(pieces) - 1)]]))
         samples = np.zeros(max(round((end_s - start_s) * rate_hz), 0), np.float32)
         for piece in inside:
             file = self._file(piece["path"], piece["relative_path"], piece["digest"])
@@ -39,7 +44,7 @@ class RunAudio:
                 part = np.concatenate([samples[:0], *(block[:, piece["channel"] - 1] for block in blocks)])
             except READ_ERRORS as error:
                 raise StenellaError(f"{file.path}: {reason(error)}.") from error
-            part[~(np.abs(part) < 1e12)] = 0
+            part[~(np.abs(part) < LOUDEST)] = 0
             if file.rate_hz != rate_hz:
                 part = soxr.resample(part, file.rate_hz, rate_hz)
             into = samples[round((from_s - start_s) * rate_hz) :][: len(part)]

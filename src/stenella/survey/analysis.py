@@ -4,15 +4,18 @@ import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from stenella import dsp
 from stenella.errors import StenellaError
 from stenella.recordings import samples
 from stenella.records import Call, Channel, Contour
 from stenella.results.findings import Findings
-from stenella.settings.tracing import Tracing
+from stenella.settings.tracing import Scale, Tracing
 from stenella.survey.spans import Span
 from stenella.whistles import find_contours
 
@@ -111,3 +114,13 @@ def _lone_calls(contours: list[list[Contour]], calls: list[Call]) -> Iterator[Ca
         for head, places in families.items():
             start_s = min(heard[place].start_s for place in places)
             yield Call(start_s, tuple((hydrophone, place) for place in places), (), heard[head].kind)
+
+
+@cache
+def rate_problem(rate_hz: float, scale: Scale) -> str:
+    """Why audio at this rate cannot be analysed, or nothing if it can."""
+    try:
+        dsp.prepare(np.zeros(1, np.float32), rate_hz, scale)
+    except StenellaError as error:
+        return str(error)[0].lower() + str(error)[1:].rstrip(".")
+    return ""

@@ -37,9 +37,16 @@ def describe_recordings(inputs: Inputs) -> dict[str, Any]:
 
 
 def finish(
-    folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, run: dict[str, Any], progress: Progress
+    folder: Path,
+    journal: Journal,
+    inputs: Inputs,
+    settings: RunSettings,
+    run: dict[str, Any],
+    progress: Progress,
+    *,
+    complete: bool = True,
 ) -> set[str]:
-    """Write everything, and mark run.json complete. Returns the paths of the files that failed."""
+    """Write everything from the spans that the journal holds. Returns the paths of the files that failed."""
     run = copy.deepcopy(run)
     tables = _tabulate(folder, journal, inputs, settings, progress)
     run["counts"] = dict(tables.counts)
@@ -47,7 +54,7 @@ def finish(
     progress("Locating", 0, 1)
     _locate(folder, inputs, run)
     _name_species(folder, settings.species, run)
-    run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": True}
+    run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": complete}
     write_run(folder, run | {"plan": None})  # for the report; the plan says that nothing at all is left to write
     progress("Writing the report", 0, 1)
     write_report(folder)

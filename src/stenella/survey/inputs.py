@@ -1,6 +1,5 @@
 """From the paths that a user gives to recordings, with or without an array."""
 
-import glob
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from stenella.errors import StenellaError
 from stenella.recordings.files import AudioFile, printable, probe
 from stenella.recordings.names import compiled_pattern
-from stenella.recordings.recorders import in_lanes, sort_files, without_copies
-from stenella.recordings.search import Paths, find_audio, is_audio
+from stenella.recordings.recorders import sort_files
+from stenella.recordings.search import Paths, find_audio
 from stenella.recordings.timeline import Recording, Source, Stretch, lay_out
 from stenella.recordings.times import zone_named
 from stenella.settings.run import RunSettings
+from stenella.survey.separate import check_together, matching_audio, one_recorder
 
 if TYPE_CHECKING:
     from stenella.deployment import Wiring
@@ -161,14 +161,8 @@ class Catalogue:
         inputs, recorders = Inputs(), {}
         for pattern in dict.fromkeys(wire.files for wire in wiring):
             wires = [wire for wire in wiring if wire.files == pattern]
-            matches = sorted(map(Path, glob.glob(pattern or "", recursive=True)))  # noqa: PTH207
-            matches = [path for path in matches if is_audio(path) or path.is_dir()]
-            paths = [path for path in (find_audio(matches) if matches else []) if not only or path.resolve() in only]
-            if not paths:
-                among = " among the AUDIO given" if only else ""
-                raise StenellaError(f"No audio{among} matches {pattern}, the `files` of hydrophone {wires[0].name}.")
-            recorders[pattern] = _one_recorder(self._probed(paths), wires, inputs.spare)
-        _check_together({wire: recorders[wire.files] for wire in wiring})
+            recorders[pattern] = one_recorder(self._probed(matching_audio(wires[0], only)), wires, inputs.spare)
+        check_together({wire: recorders[wire.files] for wire in wiring})
         if any(recorders.values()):
             origin = self._origin("array", (files[0] for files in recorders.values() if files))
             stretches = {pattern: lay_out(files, origin) for pattern, files in recorders.items() if files}
@@ -200,44 +194,3 @@ def _plain_name(files: list[AudioFile]) -> str:
     if not first.stamp or (len(files) == 1 and first.label is None):
         return printable(first.path.stem)
     return printable("_".join(dict.fromkeys(filter(None, (first.family, first.stamp.recorder))))) or "recording"
-
-
-def _one_recorder(files: list[AudioFile], wires: list["Wiring"], spare: list[AudioFile]) -> list[AudioFile]:
-    """Put in order the files that the array file gives to one recorder, whatever their names."""
-    name, needed = wires[0].name, max(wire.channel for wire in wires)
-    if files and all(0 < file.channels < needed for file in files):
-        raise StenellaError(f"{files[0].path} has no channel {needed}, which the array file gives to a hydrophone.")
-    files = [file.unusable(f"it has no channel {needed}") if 0 < file.channels < needed else file for file in files]
-    kept, others = without_copies(files)
-    spare += others
-    dated, undated = [file for file in kept if file.stamp], [file for file in kept if not file.stamp]
-    if not dated and len(undated) > 1:
-        raise StenellaError(
-            f"Hydrophone {name} has {len(undated)} files with no start time, such as {undated[0].path} "
-            f"({undated[0].problem or 'say how names give it with --name-pattern'})."
-        )
-    if not dated:
-        return undated
-    spare += [file.unusable(file.problem or "it has no start time, unlike its recorder's others") for file in undated]
-    lanes = in_lanes(dated, spare)
-    if len(lanes) > 1:
-        raise StenellaError(
-            f"The `files` of hydrophone {name} seem to be of two recorders: {lanes[1][0].path} overlaps another, "
-            "with different sound. Make the pattern narrower."
-        )
-    return lanes[0]
-
-
-def _check_together(files: Mapping["Wiring", list[AudioFile]]) -> None:
-    """Refuse recorders that cannot be laid on one timeline."""
-    kinds: dict[str, Path] = {}
-    owners: dict[tuple[Path, int], str] = {}
-    for wire, file in ((wire, file) for wire, each in files.items() for file in each):
-        kind = "no start time" if not file.stamp else "a time zone" if file.stamp.time.tzinfo else "no time zone"
-        kinds.setdefault(kind, file.path)
-        if (owner := owners.setdefault((file.path, wire.channel), wire.name)) != wire.name:
-            raise StenellaError(f"{file.path} matches the `files` of both {owner} and {wire.name}. Make them narrower.")
-    if len(kinds) > 1:
-        remedy = "Name the files by their starts" if "no start time" in kinds else "Give the zone with --timezone"
-        differences = ", but ".join(f"{path} has {kind}" for kind, path in kinds.items())
-        raise StenellaError(f"The recorders cannot be lined up: {differences}. {remedy}.")

@@ -40,10 +40,7 @@ def describe(command: str, settings: RunSettings) -> dict[str, Any]:
         "command": command,
         "complete": False,
         "problems": [],
-        "models": {
-            path.relative_to(weights.SHIPPED).with_suffix("").as_posix(): _digest(path)
-            for path in sorted(weights.SHIPPED.rglob("*.onnx"))
-        },
+        "models": {name: _digest(weights.SHIPPED / f"{name}.onnx") for name in _shipped_models(settings)},
         "settings": settings.model_dump(mode="json") | {name: str(path.absolute()) for name, path in paths.items()},
         "setting_digests": {name: _digest(path) for name, path in paths.items()},
     }
@@ -55,10 +52,10 @@ def earlier_run(folder: Path, run: dict[str, Any]) -> tuple[dict[str, Any], list
     if before.get("command") != "run" or (before.get("complete") and not (folder / JOURNAL).exists()):
         check_free(folder, overwrite=False)
         return {}, []
-    if before["stenella"] != __version__ or before["models"] != run["models"]:
-        raise StenellaError(f"{folder} was made by another version of stenella ({before['stenella']}). {_REMEDY}")
     if changes := _changes(before, run):
         raise StenellaError(f"{folder} was made with other settings: {'; '.join(changes)}. {_REMEDY}")
+    if before["stenella"] != __version__ or before["models"] != run["models"]:
+        raise StenellaError(f"{folder} was made by another version of stenella ({before['stenella']}). {_REMEDY}")
     with open_journal(folder) as journal:
         return before, journal.files()
 
@@ -80,6 +77,12 @@ def check_nothing_is_lost(folder: Path, known: list[KnownFile], inputs: Inputs) 
             f"{folder} holds the results of audio that is missing from this run, or has changed: {gone[0]}{others}. "
             f"Give that too, to add to those results. {_REMEDY}"
         )
+
+
+def _shipped_models(settings: RunSettings) -> list[str]:
+    traces = settings.tracer == "default" and not (settings.model or settings.contours)
+    tracer = [f"tracer/{path.stem}" for path in sorted(learned.SHIPPED.glob("*.onnx")) if traces]
+    return tracer + ["delay"] * bool(settings.array)
 
 
 def _changes(before: dict[str, Any], run: dict[str, Any]) -> list[str]:

@@ -6,37 +6,33 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache, partial
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stenella import dsp
 from stenella.errors import StenellaError
 from stenella.recordings.saving import save_array
 from stenella.recordings.search import Paths
-from stenella.recordings.timeline import Recording
 from stenella.results.folder import clear, locked, write_run
 from stenella.results.journal import Journal, KnownFile, open_journal
 from stenella.results.loading import Results, load
 from stenella.results.schema import COLUMNS, REPORT
 from stenella.settings.run import RunSettings, checked
-from stenella.settings.tracing import Scale
 from stenella.survey import resuming
-from stenella.survey.analysis import Analyser, Task, failed
+from stenella.survey.analysis import Analyser, Task, failed, rate_problem
 from stenella.survey.finishing import describe_recordings, finish
 from stenella.survey.inputs import Catalogue, Inputs, Progress, no_progress
 from stenella.survey.listing import timeline_table
-from stenella.survey.spans import Grid
+from stenella.survey.spans import grid_for
 from stenella.survey.workers import run_tasks, workers_for
 
 if TYPE_CHECKING:
     from stenella.exchange.imported import Imported
-    from stenella.positions.site import Site
 
 _CPU_S_PER_SAMPLE = 4e-8  # roughly, to judge whether more workers would repay their start
 
@@ -114,16 +110,22 @@ def _run(
         workers = min(workers_for(samples * _CPU_S_PER_SAMPLE, workers), max(len(lengths_s) - len(done), 1))
         progress("Analysing", done_s, total_s)
         waiting = (task for task in plan() if task.span.key not in done)
-        for task in _analysed(Analyser(settings, inputs.sites), waiting, journal, workers, scheduler):
-            done_s += task.span.channel_s
-            progress("Analysing", done_s, total_s)
+        try:
+            with closing(_analysed(Analyser(settings, inputs.sites), waiting, journal, workers, scheduler)) as analysed:
+                for task in analysed:
+                    done_s += task.span.channel_s
+                    progress("Analysing", done_s, total_s)
+        except KeyboardInterrupt:  # the tables show what there is; a second Ctrl-C skips them
+            run["notes"].insert(0, f"The run was stopped with {done_s / total_s:.0%} done. effort.csv says which part.")
+            finish(folder, journal, inputs, settings, run, progress, complete=False)
+            raise
         damaged = finish(folder, journal, inputs, settings, run, progress)
         journal.set_files(_known_files(inputs, damaged))  # a damaged file may be replaced by a sound one
 
 
 def _analysed(
     analyser: Analyser, tasks: Iterator[Task], journal: Journal, workers: int, scheduler: str | None
-) -> Iterator[Task]:
+) -> Generator[Task, None, None]:
     """Commit each span as it is done. The first runs here, so that local workers find the kernels compiled."""
 
     def lost(task: Task) -> tuple[bytes, bool]:
@@ -142,23 +144,6 @@ def _tasks(inputs: Inputs, settings: RunSettings, imported: "Imported | None") -
         for span in grid_for(recording, site, settings.scale).spans(recording):
             read_s = min(each.start_s for each in span.excerpts), max(each.end_s for each in span.excerpts)
             yield Task(span, imported and imported.near(recording.name, *read_s))
-
-
-def grid_for(recording: Recording, site: "Site | None", scale: Scale) -> Grid:
-    rate_hz = max(stretch.rate_hz for source in recording.sources for stretch in source.stretches)
-    samples_per_s = len(recording.hydrophones) * dsp.working_rate(rate_hz, scale)
-    if not site:  # each spectrogram is dropped once it is traced
-        return Grid.fitting(scale, samples_per_s / 2)
-    return Grid.fitting(scale, samples_per_s, lambda time_s: float(site.greatest_delays_s(time_s).max()))
-
-
-@cache
-def rate_problem(rate_hz: float, scale: Scale) -> str:
-    try:
-        dsp.prepare(np.zeros(1, np.float32), rate_hz, scale)
-    except StenellaError as error:
-        return str(error)[0].lower() + str(error)[1:].rstrip(".")
-    return ""
 
 
 def _check_usable(inputs: Inputs) -> None:

@@ -9,11 +9,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from stenella import dsp
 from stenella.recordings.samples import Excerpt, excerpt
 from stenella.recordings.timeline import Recording, Source, Stretch
 from stenella.settings.tracing import Scale
+
+if TYPE_CHECKING:
+    from stenella.positions.site import Site
 
 # In frames, of 8 ms for dolphins. Margins are analysed twice, so they are short: `seams` joins what outlasts them.
 _SPAN_FRAMES = 7500
@@ -141,3 +145,11 @@ def _blocks(recording: Recording) -> Iterator[tuple[float, float, list[_Heard]]]
         end_s = max(end_s, heard.end_s)
     if block:
         yield start_s, end_s, block
+
+
+def grid_for(recording: Recording, site: "Site | None", scale: Scale) -> Grid:
+    rate_hz = max(stretch.rate_hz for source in recording.sources for stretch in source.stretches)
+    samples_per_s = len(recording.hydrophones) * dsp.working_rate(rate_hz, scale)
+    if not site:  # each spectrogram is dropped once it is traced
+        return Grid.fitting(scale, samples_per_s / 2)
+    return Grid.fitting(scale, samples_per_s, lambda time_s: float(site.greatest_delays_s(time_s).max()))

@@ -58,7 +58,7 @@ class Tables(ExitStack):
                     effort[hydrophone][-1][1] = end_s
                 else:
                     effort[hydrophone].append([start_s, end_s])
-        rows = [
+        rows: list[tuple] = [
             (name, *each) for name, stretches in zip(recording.hydrophones, effort, strict=True) for each in stretches
         ]
         self._write("effort", dict(zip(COLUMNS["effort"][1:], zip(*rows, strict=True), strict=False)))
