@@ -3,18 +3,23 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from stenella.calls.listening import Search
 from stenella.calls.sounds import GAP_HOPS, Sound, offset_if_same
 from stenella.calls.span import Span
+from stenella.calls.support import heard_part, plainly_at
 from stenella.calls.traces import FEWEST_POINTS, Traces
 from stenella.positions import Site
 from stenella.records import Call, Channel, Contour, Kind
 
-_LONGEST_PING_HOPS = 500
-_LEAST_AMID = 35.0  # of strength; a weaker scrap amid a found call is nearly always of that call
+_LONGEST_PING_HOPS = 500  # a longer machine sound is an engine's line, which has no delay to speak of
+_MOSTLY = 0.7  # a contour of which less was heard elsewhere is split, and its parts are measured afresh
+# Strengths; 100 is about 0.2 s at 13 dB. During a found call, a scrap is nearly always of that call and is not worth a
+# search. A clear contour may be a companion's a few metres away, which only its fine delays can show.
+_SCRAP, _CLEAR = 35.0, 100.0
 
 
 def find_calls(channels: Sequence[Channel | None], contours: Sequence[Sequence[Contour]], site: Site) -> list[Call]:
@@ -63,29 +68,24 @@ class _Gathering:
     def _follow(self, hydrophone: int, points: slice) -> list[slice]:
         """Find the sound that these points belong to, and return any that turn out not to."""
         traces, hop_s = self.traces[hydrophone], self.span.hop_s
-        seed = traces.contour(points)
+        seed, strength = traces.contour(points), traces.strength(points)
         if seed.kind == "machine" and seed.duration_s > _LONGEST_PING_HOPS * hop_s:
             return []
-        search = Search(self.span, hydrophone, seed)
-        amid = False
-        for owner, sound in self._around(seed.start_s, seed.end_s):
-            if sound.adjoins(hydrophone, seed.start_s, seed.end_s, hop_s):
-                amid = True
-                lags_s = {
-                    other: lag_s - sound.lags_s[hydrophone]
-                    for other, lag_s in sound.lags_s.items()
-                    if other != hydrophone
-                }
-                if search.plainly_at(lags_s):
-                    return self._claim(owner, hydrophone, points, search.heard_part(lags_s))
-        if (amid and traces.strength(points) < _LEAST_AMID) or not (lags := search.lags()):
+        search, stretch = Search(self.span, hydrophone, seed), (hydrophone, seed.start_s, seed.end_s)
+        amid = [(owner, sound) for owner, sound in self._around(*stretch[1:]) if sound.adjoins(*stretch, hop_s)]
+        for owner, sound in amid:
+            if strength < _CLEAR or sound.overlap_s(*stretch) < seed.duration_s / 2:
+                lags_s = sound.lags_from(hydrophone)
+                if plainly_at(search, lags_s):
+                    return self._claim(owner, hydrophone, points, heard_part(self.span, seed, lags_s))
+        if (amid and strength < _SCRAP) or not (lags := search.lags()):
             return []
-        heard = search.heard_part({other: lag.delay_s for other, lag in lags.items()})
-        if FEWEST_POINTS <= heard.stop - heard.start < 0.7 * len(seed.time_s):
+        heard = heard_part(self.span, seed, {other: lag.delay_s for other, lag in lags.items()})
+        if heard.stop - heard.start < _MOSTLY * len(seed.time_s):
             return _split(points, heard)
-        sound = Sound(hydrophone, *seed.time_s[heard][[0, -1]].tolist(), search.template.middle_s, lags)
+        start_s, end_s = seed.time_s[heard][[0, -1]].tolist()
         owner = max(self.sounds, default=0) + 1
-        self.sounds[owner] = sound
+        self.sounds[owner] = Sound(hydrophone, start_s, end_s, search.template.middle_s, lags)
         rest = self._claim(owner, hydrophone, points, heard)
         self._merge(owner)
         return rest
@@ -126,4 +126,4 @@ class _Gathering:
 
 def _split(points: slice, heard: slice) -> list[slice]:
     edges = points.start, points.start + heard.start, points.start + heard.stop, points.stop
-    return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False) if stop - start >= FEWEST_POINTS]
+    return [slice(start, stop) for start, stop in pairwise(edges) if stop - start >= FEWEST_POINTS]

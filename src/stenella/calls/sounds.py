@@ -7,11 +7,11 @@ import numpy as np
 
 from stenella.calls.pairs import pair_delays
 from stenella.calls.span import Span
-from stenella.calls.traces import ECHO_HOPS
+from stenella.calls.traces import DOPPLER, ECHO_HOPS
 from stenella.records import Call, Kind, Lag
 
 GAP_HOPS = 35  # the longest silence within a call
-_DOPPLER = 0.004  # the fastest that a delay changes between distant hydrophones: 3 m/s towards one, away from another
+_NEAR_HOPS = 10  # delays further apart than this never agree, whatever their sigmas
 _TURNING = 0.02  # radians a second, by which the bearing from a short pair changes
 
 
@@ -29,6 +29,12 @@ class Sound:
         self.lags_s = {self.reference: 0.0} | {hydrophone: lag.delay_s for hydrophone, lag in self.lags.items()}
         # About the number of hydrophones that heard it, and a little more for sharp delays.
         self.quality = sum(lag.probability - 0.02 * math.log(lag.sigma_s) for lag in self.lags.values())
+
+    def lags_from(self, hydrophone: int) -> dict[int, float]:
+        return {other: lag_s - self.lags_s[hydrophone] for other, lag_s in self.lags_s.items() if other != hydrophone}
+
+    def variance(self, hydrophone: int) -> float:
+        return self.lags[hydrophone].sigma_s ** 2 if hydrophone in self.lags else 0.0
 
     def overlap_s(self, hydrophone: int, start_s: float, end_s: float) -> float:
         """Return how long it shares with a stretch on a hydrophone that heard it; minus the gap, if nothing."""
@@ -48,34 +54,28 @@ class Sound:
 def offset_if_same(first: Sound, second: Sound, span: Span) -> float | None:
     """Return what to take from the second's times to get the first's, if they adjoin and come from one place.
 
-    One hydrophone may disagree by an echo's lag.
+    A minority of the hydrophones may disagree, since either sound may have taken an echo there.
     """
     shared = [hydrophone for hydrophone in first.lags_s if hydrophone in second.lags_s]
     if len(shared) < 2:
         return None
-    lag_s = second.lags_s[shared[0]]
-    if not first.adjoins(shared[0], second.start_s + lag_s, second.end_s + lag_s, span.hop_s):
+    stretch = shared[0], second.start_s + second.lags_s[shared[0]], second.end_s + second.lags_s[shared[0]]
+    if not first.adjoins(*stretch, span.hop_s):
         return None
     offset_s = np.array([first.lags_s[each] - second.lags_s[each] for each in shared])
-    if np.diff(np.sort(offset_s)).min() > 10 * span.hop_s:
+    if np.diff(np.sort(offset_s)).min() > _NEAR_HOPS * span.hop_s:
         return None
-    variance = np.array(
-        [sum(sound.lags[each].sigma_s ** 2 for sound in (first, second) if each in sound.lags) for each in shared]
-    )
+    variance = np.array([first.variance(each) + second.variance(each) for each in shared])
     greatest_s = span.greatest_s[shared][:, shared]
-    moved_s = np.minimum(_DOPPLER, _TURNING * greatest_s) * abs(second.middle_s - np.median(offset_s) - first.middle_s)
+    moved_s = np.minimum(DOPPLER, _TURNING * greatest_s) * abs(second.middle_s - np.median(offset_s) - first.middle_s)
     apart_s = np.abs(offset_s - offset_s[:, None])
     agree = apart_s <= 3 * np.sqrt(variance + variance[:, None]) + moved_s
-    count = agree.sum(axis=1)
-    best = count.argmax()
-    if count[best] < max(2, 0.6 * len(shared)):
+    best = agree.sum(axis=1).argmax()
+    if (count := agree[best].sum()) < max(2, 0.6 * len(shared)):
         return None
-    if count[best] == 2:  # one delay in common, which proves little on a short pair
-        if apart_s.max() > ECHO_HOPS * span.hop_s:
-            return None
-        overlap_s = first.overlap_s(shared[0], second.start_s + lag_s, second.end_s + lag_s)
-        if greatest_s[best][agree[best]].max() < ECHO_HOPS * span.hop_s and overlap_s > 0.5 * (
-            second.end_s - second.start_s
-        ):
-            return None
+    # One delay in common proves little beside a gross misfit, or on a short pair, where animals share bearings.
+    short = greatest_s[best][agree[best]].max() < ECHO_HOPS * span.hop_s
+    at_once = first.overlap_s(*stretch) > (second.end_s - second.start_s) / 2
+    if count == 2 and (apart_s.max() > ECHO_HOPS * span.hop_s or (short and at_once)):
+        return None
     return float(offset_s[best])

@@ -14,12 +14,12 @@ from stenella.records import Channel, Contour
 FREE = -1
 FEWEST_POINTS = 15  # in a part of a contour, for it to count on its own: 60 ms for dolphins
 ECHO_HOPS = 50  # the latest that a copy is taken for an echo by its shape alone: 0.2 s for dolphins
+DOPPLER = 0.004  # the greatest stretch between hydrophones: 3 m/s towards one and away from another
 
 _RATIOS = np.array([1, 2, 1 / 2, 3, 3 / 2, 4, 2 / 3, 1 / 3, 5, 6])  # the original may itself be a second or third
-_LOUD_SNR = 40
+_LOUD_SNR = 40  # beyond this, length does more for a delay than loudness does
 _DIRECT_HOPS = 2
 _WITHIN_BINS = 1.0
-_DOPPLER = 0.004  # of the frequency: 3 m/s towards one hydrophone and away from another
 
 
 class Traces:
@@ -54,6 +54,7 @@ class Traces:
         return [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if b - a >= FEWEST_POINTS]
 
     def strength(self, points: slice) -> float:
+        """Return the sum of log(1 + SNR) − 1, which is about zero for the faintest traced contours."""
         return float(self._level[points].sum()) - (points.stop - points.start)
 
     def contour(self, points: slice) -> Contour:
@@ -91,7 +92,7 @@ def _lies_on(original: np.ndarray, at: int, ratio: np.float32, value: np.float32
     steep = ratio * abs(original[at + 1] - original[at])
     return (
         abs(ratio * original[at] - value)
-        < np.float32(_WITHIN_BINS) + np.float32(_DOPPLER) * value + np.float32(0.6) * steep
+        < np.float32(_WITHIN_BINS) + np.float32(DOPPLER) * value + np.float32(0.6) * steep
     )
 
 

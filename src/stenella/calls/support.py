@@ -1,0 +1,50 @@
+"""What the other hydrophones' spectrograms hold of a contour at given lags."""
+
+import numpy as np
+
+from stenella.calls.listening import Search
+from stenella.calls.span import Span, cells
+from stenella.calls.traces import ECHO_HOPS, FEWEST_POINTS
+from stenella.records import Contour
+
+_AROUND_HOPS = 8
+_NOISE_LEVEL = 0.6  # the mean of log(1 + SNR) in noise alone
+_FAINT = 0.25  # of the heard part's level above that, for the rest to be another sound
+
+
+def plainly_at(search: Search, lags_s: dict[int, float]) -> bool:
+    """Whether a contour is seen to lie at another sound's lags, which spares measuring its own fine delays.
+
+    Most of the distant hydrophones must peak there, and nowhere else much higher. Near ones can't tell animals apart.
+    """
+    span, own = search.span, search.reference
+    distant = [
+        each for each in span.neighbours[own] if each in lags_s and span.greatest_s[own, each] > ECHO_HOPS * span.hop_s
+    ]
+    needed, around_s = max(2, (len(distant) + 1) // 2), _AROUND_HOPS * span.hop_s
+    for tried, other in enumerate(distant):
+        if not 0 < needed <= len(distant) - tried:
+            break
+        score = span.slide(search.contour, other, lags_s[other] - around_s, lags_s[other] + around_s).score
+        there = score[_AROUND_HOPS - 1 : _AROUND_HOPS + 2].max()
+        peaked = there > max(5, 0.97 * score.max(), 1.1 * score.min())
+        needed -= bool(peaked and there > 0.7 * search.curve(other).score.max())
+    return needed == 0
+
+
+def heard_part(span: Span, contour: Contour, lags_s: dict[int, float]) -> slice:
+    """Return the run of a contour's points that is there. A tracer may have run on into another animal's whistle."""
+    level = np.zeros(len(contour.time_s))
+    for other, lag_s in lags_s.items():
+        channel = span.live[other]
+        snr = channel.snr.take(cells(channel, contour.time_s + lag_s, contour.freq_hz / channel.bin_hz), mode="clip")
+        level += np.log1p(np.minimum(snr, 10)) - _NOISE_LEVEL
+    total = np.append(0, np.cumsum(level - 0.5 * level.mean()))
+    stop = int((total - np.minimum.accumulate(total)).argmax())
+    start = int(total[: stop + 1].argmin())
+    if stop - start < FEWEST_POINTS:
+        return slice(0, len(level))
+    faint = _FAINT * level[start:stop].mean()
+    cut_before = start >= FEWEST_POINTS and level[:start].mean() < faint
+    cut_after = len(level) - stop >= FEWEST_POINTS and level[stop:].mean() < faint
+    return slice(start if cut_before else 0, stop if cut_after else len(level))
