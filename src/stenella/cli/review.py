@@ -35,9 +35,7 @@ def convert(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")] = False,
 ) -> None:
     """Write results for Raven, Audacity, silbido, ROCCA or a GIS, or read theirs and PAMGuard's."""
-    from stenella.survey import converting
-
-    made = converting.convert(source, to.value, output, origin=origin, overwrite=overwrite)  # type: ignore[arg-type]
+    made = stenella.convert(source, to.value, output, origin=origin, overwrite=overwrite)  # type: ignore[arg-type]
     if isinstance(made, list):
         print(
             f"Wrote {', '.join(map(str, made))}." if 0 < len(made) <= 4 else f"Wrote {len(made):,} files in {output}."
@@ -68,7 +66,7 @@ def score(
     table = stenella.score(results, truth, hydrophone=hydrophone, labels=label or (), min_confidence=min_confidence)
     print(f"{'':14}", *(f"{rules:>9}" for rules in table.index))
     for name, values in table.items():
-        places = {"whistles": 0, "false": 0, "deviation_hz": 1}.get(name, 3)
+        places = {"whistles": 0, "false": 0, "deviation_hz": 1}.get(str(name), 3)
         print(f"{name:14}", *(f"{value:9.{places}f}".replace("nan", "  -") for value in values))
     print("", *table.attrs["notes"], sep="\n")
     if output:

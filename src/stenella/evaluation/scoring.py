@@ -18,6 +18,7 @@ from stenella.exchange.reading import NOTHING, read_marks
 from stenella.records import Contour
 from stenella.results.activity import counted
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 from stenella.results.schema import RUN
 from stenella.settings.tracing import PRESETS
 from stenella.whistles.boxes import Box, Sound
@@ -105,7 +106,7 @@ def _annotations(sources: Iterable[str | Path], hydrophone: str | None, labels: 
 
 
 def _traced(run: Results, whistles: pd.DataFrame, placed: dict[Names, Placed]) -> dict[Names, list[Sound]]:
-    rows = whistles.groupby(["recording", "hydrophone"]).indices
+    rows = rows_by(whistles, "recording", "hydrophone")
     detections: dict[Names, list[Sound]] = {}
     for names, each in placed.items():
         own = whistles.iloc[rows.get(names, [])]

@@ -26,6 +26,7 @@ from stenella.records import Contour
 from stenella.results.activity import counted
 from stenella.results.folder import replacing
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 from stenella.results.schema import COLUMNS, JOURNAL, REPORT, RUN
 from stenella.results.verdicts import VERDICTS
 
@@ -111,9 +112,10 @@ def _annotations(results: Results, to: str, output: Path, is_file: bool) -> Plan
     # silbido's files have no channels, so each hydrophone gets its own.
     tags = ".hydrophone-" + sounds["hydrophone"].astype(object) if to == "silbido" and len(several) > 1 else ""
     audio = "" if is_file else sounds["path"].fillna(sounds["file"]).fillna(sounds["recording"].astype(object) + ".wav")
-    parts = sounds.assign(audio=audio, tag=tags).groupby(["audio", "tag"], sort=False)
+    parts = rows_by(sounds.assign(audio=audio, tag=tags), "audio", "tag")
     plan: Plan = {}
-    for (source, tag), part in parts:
+    for (source, tag), rows in parts.items():
+        part = sounds.iloc[rows]
         name = output.stem if is_file else _safe(PureWindowsPath(source).stem)
         folder, ending = (output.parent, output.suffix) if is_file else (output, _ENDINGS[to])
         path = folder / f"{name}{_safe(tag)}{ending}"
@@ -136,11 +138,10 @@ def _sounds(results: Results) -> pd.DataFrame:
         )
     files, begins_s, laid_s = [], {}, 0.0
     for lane in lanes_of(results.timeline):
-        first = lane.pieces["path"].iloc[0]
-        if first not in begins_s:  # another recorder, whose files come after those so far
-            begins_s[first], laid_s = laid_s, laid_s + lane.length_s
+        if lane.recorder not in begins_s:  # another recorder, whose files come after those so far
+            begins_s[lane.recorder], laid_s = laid_s, laid_s + lane.length_s
         for file, path in lane.pieces[["file", "path"]].drop_duplicates("file").to_numpy():
-            file_s = begins_s[first] + lane.file_starts_s[stem(file)]
+            file_s = begins_s[lane.recorder] + lane.file_starts_s[stem(file)]
             files.append((lane.recording, lane.hydrophone, file, path, lane.channel, file_s))
     keys = ["recording", "hydrophone", "file"]
     table = pd.DataFrame(files, columns=[*keys, "path", "channel", "file_s"])

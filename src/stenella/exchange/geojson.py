@@ -9,6 +9,7 @@ import pandas as pd
 
 from stenella.errors import StenellaError
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 from stenella.results.paths import track_rows
 
 
@@ -25,7 +26,7 @@ def write_geojson(file: BinaryIO, results: Results, origin: tuple[float, float] 
 def _features(results: Results, origin: tuple[float, float] | None) -> Iterator[dict[str, Any]]:
     if len(hydrophones := results.hydrophones):
         places = _places(hydrophones, origin)
-        for name, rows in hydrophones.groupby("hydrophone", sort=False).indices.items():
+        for name, rows in rows_by(hydrophones, "hydrophone").items():
             yield _feature(places[rows], {"feature": "hydrophone", "name": name})
     for chunk in results.chunks("positions"):
         chunk = chunk.dropna(subset=["x_m", "y_m"])
@@ -69,7 +70,7 @@ def _places(table: pd.DataFrame, origin: tuple[float, float] | None) -> np.ndarr
     return np.column_stack([lon, lat]).round(8)
 
 
-def _feature(places: np.ndarray, properties: dict[str, Any]) -> dict[str, Any]:
+def _feature(places: np.ndarray, properties: dict[Any, Any]) -> dict[str, Any]:
     moves = (places != places[0]).any()
     geometry = {"type": "LineString" if moves else "Point", "coordinates": (places if moves else places[0]).tolist()}
     return {"type": "Feature", "geometry": geometry, "properties": properties}

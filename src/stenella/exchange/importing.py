@@ -83,8 +83,9 @@ def _counted_from(origin: datetime | None, mark: Mark) -> Mark:
 
 
 def _iso(origin: datetime | None, time_s: float) -> str | None:
-    moment = origin and origin + timedelta(seconds=time_s)
-    return moment and moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if origin is None:
+        return None
+    return (origin + timedelta(seconds=time_s)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _whistle(number: int, mark: Mark) -> Row:

@@ -16,6 +16,7 @@ import pandas as pd
 
 from stenella.errors import StenellaError
 from stenella.exchange.marks import Mark
+from stenella.results.lookup import rows_by
 from stenella.whistles.boxes import delayed
 
 
@@ -28,6 +29,7 @@ class Lane:
     pieces: pd.DataFrame
 
     def __post_init__(self) -> None:
+        self.recorder = self.pieces["path"].iloc[0]  # hydrophones that share their files have the same
         self.channel = int(self.pieces["channel"].iloc[0])
         self.start_s, self.end_s, self.offset_s = self.pieces[["start_s", "end_s", "file_offset_s"]].to_numpy(float).T
         self.stems = np.array([stem(name) for name in self.pieces["file"].fillna("")])
@@ -58,8 +60,10 @@ class Placed:
 
 
 def lanes_of(timeline: pd.DataFrame) -> list[Lane]:
-    groups = timeline.groupby(["recording", "hydrophone"], sort=False)
-    return [Lane(*names, pieces.sort_values("start_s")) for names, pieces in groups]
+    return [
+        Lane(recording, hydrophone, timeline.iloc[rows].sort_values("start_s"))
+        for (recording, hydrophone), rows in rows_by(timeline, "recording", "hydrophone").items()
+    ]
 
 
 def stem(file: str) -> str:
@@ -81,8 +85,8 @@ def place(
     for mark in marks:
         if spot := finder.find(mark):
             lane, time_s, piece = spot
-            extent_s = (-np.inf, np.inf) if piece is None else (lane.start_s[piece], lane.end_s[piece])
-            found[lane].append((replace(mark, sound=delayed(mark.sound, time_s - mark.sound.start_s)), *extent_s))
+            from_s, to_s = (-np.inf, np.inf) if piece is None else (lane.start_s[piece], lane.end_s[piece])
+            found[lane].append((replace(mark, sound=delayed(mark.sound, time_s - mark.sound.start_s)), from_s, to_s))
     if marks and not found:
         raise StenellaError(_misfit(marks[0], finder.lanes))
     return {
@@ -108,7 +112,7 @@ class _Finder:
         self._only = lanes if alone and len(self._by_recording) == 1 else []
 
     def find(self, mark: Mark) -> tuple[Lane, float, int | None] | None:
-        """Return the mark's lane, its start there, and its piece if it was placed by file."""
+        """Return the mark's lane, its start there, and its piece if it was placed by file or clock."""
         start_s = mark.sound.start_s
         if mark.file and mark.file_offset_s is not None and self._by_file:
             return self._in_file(mark, stem(mark.file), mark.file_offset_s)
@@ -125,23 +129,23 @@ class _Finder:
     def _in_file(self, mark: Mark, file: str, offset_s: float) -> tuple[Lane, float, int] | None:
         lanes = self._by_file.get(file, [])
         lanes = [lane for lane in lanes if lane.recording == mark.recording] or lanes
-        recorders = {(lane.recording, lane.pieces["path"].iloc[0]) for lane in lanes} if len(lanes) > 1 else set()
+        recorders = {(lane.recording, lane.recorder) for lane in lanes}
         if len(recorders) > 1 and sum(lane.hydrophone == mark.hydrophone for lane in lanes) != 1:
             raise StenellaError(
                 f"Several recorders have a file called {mark.file or mark.recording}. Say which was annotated, "
                 "with --hydrophone or with `recording` and `hydrophone` columns."
             )
         lane = _chosen(lanes, mark)
-        return lane and (lane, *lane.time_in(file, offset_s))
+        return (lane, *lane.time_in(file, offset_s)) if lane else None
 
-    def _by_clock(self, mark: Mark, from_s: float) -> tuple[Lane, float, None] | None:
+    def _by_clock(self, mark: Mark, from_s: float) -> tuple[Lane, float, int] | None:
         for name, recording_s in self._epochs_s.items():
             time_s = from_s - recording_s + mark.sound.start_s
             lane = _chosen(self._by_recording.get(name, []), mark)
             if lane and (
                 np.isinf(lane.end_s[-1]) or lane.start_s[0] - mark.sound.duration_s <= time_s <= lane.end_s[-1]
             ):
-                return lane, time_s, None
+                return lane, time_s, max(int(np.searchsorted(lane.start_s, time_s, "right")) - 1, 0)
         return None
 
 

@@ -12,6 +12,7 @@ from stenella.exchange import audacity, pamguard, raven, rocca, silbido
 from stenella.exchange.marks import Mark, ordered_contour
 from stenella.records import Contour
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 from stenella.results.schema import RUN
 from stenella.tables import Table, read_table, read_text
 from stenella.whistles.boxes import Box
@@ -135,7 +136,7 @@ def _read_table(table: Table) -> list[Mark]:
         time_s, freq_hz = table.numbers("time_s", required=True), table.numbers("freq_hz", required=True)
         table.text("whistle", required=True)
         keys = [name for name in ("recording", "hydrophone", "channel", "whistle") if name in table.headers]
-        points = sorted(table.cells.groupby(keys).indices.values(), key=lambda rows: rows[0])
+        points = list(rows_by(table.cells, *keys).values())
         marks = _described(table, np.array([rows[0] for rows in points], int))
         return [
             replace(mark, sound=ordered_contour(time_s[rows], freq_hz[rows]), end_to_end=False)

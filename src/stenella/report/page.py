@@ -12,7 +12,7 @@ from stenella.report.summary import summarise
 from stenella.results.folder import replacing
 from stenella.results.loading import Results
 
-STATIC = Path(__file__).parent / "static"
+STATIC: Path = Path(__file__).parent / "static"
 
 _PAGE = """<!doctype html>
 <html lang="en">

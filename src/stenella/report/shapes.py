@@ -8,6 +8,7 @@ import pandas as pd
 
 from stenella.records import Contour
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 from stenella.results.paths import track_rows
 
 Json = dict[str, Any]
@@ -30,7 +31,9 @@ def records(table: pd.DataFrame, columns: tuple[str, ...] | None = None) -> list
 def clock(results: Results, recording: str) -> Json | None:
     """The time of second 0. A recorder's own time is written as if it were UTC, so that no browser moves it."""
     origin = results.origin(recording)
-    return origin and {"epoch_s": origin.replace(tzinfo=origin.tzinfo or UTC).timestamp(), "utc": bool(origin.tzinfo)}
+    if origin is None:
+        return None
+    return {"epoch_s": origin.replace(tzinfo=origin.tzinfo or UTC).timestamp(), "utc": bool(origin.tzinfo)}
 
 
 def outlines(whistles: list[Json], contours: dict[int, Contour], step_s: float) -> list[Json]:
@@ -61,7 +64,7 @@ def band_around(whistle: Json, frame_s: float, top_hz: float) -> tuple[float, fl
 def hydrophone_paths(hydrophones: pd.DataFrame) -> list[Json]:
     """Each hydrophone's place, or its thinned path if it moves."""
     paths = []
-    for name, rows in hydrophones.groupby("hydrophone", sort=False).indices.items() if len(hydrophones) else ():
+    for name, rows in rows_by(hydrophones, "hydrophone").items():
         places = hydrophones.iloc[rows][["x_m", "y_m"]].drop_duplicates().to_numpy(float)
         x_m, y_m = places[np.linspace(0, len(places) - 1, min(len(places), _MOST_PLACES)).astype(int)].T
         paths.append({"name": name, "x_m": x_m.round(3), "y_m": y_m.round(3)})

@@ -9,6 +9,7 @@ from stenella.report.shapes import POSITION_COLUMNS, Json
 from stenella.report.tally import Distinct, Sample, WhistleTally
 from stenella.results.activity import covered_s, effort_between, effort_by_hour
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 
 # Column, name, unit.
 _MEASUREMENTS = (
@@ -84,8 +85,8 @@ def _recordings(
     results: Results, tally: WhistleTally, analysed_s: dict[str, float], delays: Sample, *, by_bearing: bool
 ) -> list[Json]:
     counts = {name: int(each.sum()) for name, each in tally.over_time.items()}
-    of_effort = results.effort.groupby("recording").indices
-    of_delays = delays.rows.groupby("recording").indices if delays.total else {}
+    of_effort = rows_by(results.effort, "recording")
+    of_delays = rows_by(delays.rows, "recording")
     recordings = []
     for name in sorted({**counts, **of_delays}, key=lambda name: -counts.get(name, 0))[:_MOST_RECORDINGS]:
         recording = {"name": name, "clock": tally.clocks.get(name), "whistles": counts.get(name), "pairs": []}
@@ -120,7 +121,7 @@ def _pairs(delays: pd.DataFrame, by_bearing: bool) -> list[Json]:
     bearings = by_bearing and "bearing_deg" in delays and bool(delays["bearing_deg"].notna().mean() > 0.5)
     time_s, values = delays["time_s"].to_numpy(float), delays["bearing_deg" if bearings else "delay_s"].to_numpy(float)
     tracks = delays["track"].to_numpy(float)
-    pairs = delays.groupby(["reference", "hydrophone"]).indices
+    pairs = rows_by(delays, "reference", "hydrophone")
     return [
         {"name": " → ".join(pair), "bearings": bearings, "time_s": time_s[pairs[pair]].round(2)}
         | {"values": values[pairs[pair]].round(2 if bearings else 7), "tracks": tracks[pairs[pair]]}
@@ -173,8 +174,8 @@ def _map(results: Results) -> tuple[Json | None, Json]:
     for chunk in results.chunks("positions", ("call", *POSITION_COLUMNS)):
         positions.add(chunk.dropna(subset=["x_m", "y_m"]))
         located.add(chunk["call"])
-    points, names = Sample(_MOST_TRACK_POINTS), set()
-    for chunk in results.chunks("tracks", ("recording", "track", "side", "solution", "time_s", "x_m", "y_m", "weight")):
+    points, names = Sample(_MOST_TRACK_POINTS), set[tuple[str, int]]()
+    for chunk in results.chunks("tracks", ("recording", "track", "side", "time_s", "x_m", "y_m", "weight")):
         points.add(chunk)
         names.update(zip(chunk["recording"].tolist(), chunk["track"].tolist(), strict=True))
     totals = {"positions": positions.total, "located": located.count, "tracks": len(names)}

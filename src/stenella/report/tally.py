@@ -9,6 +9,7 @@ import pandas as pd
 from stenella.report.shapes import WHISTLE_COLUMNS, clock
 from stenella.results.activity import counted, time_edges
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 
 
 class Sample:
@@ -73,8 +74,8 @@ class WhistleTally:
         self.machines.add(chunk[chunk["kind"] == "machine"])
         self.calls.add(whistles["call"])
         self.by_hydrophone.update(whistles["hydrophone"].tolist())
-        all_starts_s = whistles["start_s"].to_numpy()
-        for name, rows in whistles.groupby("recording", sort=False).indices.items():
+        all_starts_s = whistles["start_s"].to_numpy(float)
+        for name, rows in rows_by(whistles, "recording").items():
             starts_s, counts = all_starts_s[rows], self.over_time[name]
             steps = np.searchsorted(self.edges_s[name][1:-1], starts_s, "right")
             counts += np.bincount(steps, minlength=len(counts))

@@ -148,7 +148,7 @@ def _tracing(settings: Json) -> str:
 
 
 def _listing(title: str, table: pd.DataFrame, headings: Mapping[str, str] | None = None, note: str = "") -> Json:
-    headings = headings or {column: _heading(column) for column in table}
+    headings = headings or {column: _heading(column) for column in table.columns}
     headings = {column: heading for column, heading in headings.items() if column in table}
     rows = records(table.head(_MOST_ROWS), tuple(headings)) if len(table) else []
     more = f" The first {_MOST_ROWS} of {len(table):,}." if len(table) > _MOST_ROWS else ""
@@ -189,7 +189,7 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[list[s
 def _period(results: Results) -> str:
     days = []
     for name, end_s in results.effort.groupby("recording")["end_s"].max().items():
-        if origin := results.origin(name):
+        if origin := results.origin(str(name)):
             days += [origin.date(), (origin + timedelta(seconds=end_s - 1e-3)).date()]
     return " to ".join(dict.fromkeys(f"{day.day} {day:%B %Y}" for day in (min(days), max(days)))) if days else ""
 

@@ -14,7 +14,7 @@ from stenella.errors import StenellaError
 from stenella.records import Contour
 from stenella.results import csvtext
 from stenella.results.folder import read_run
-from stenella.results.lookup import read_numbered
+from stenella.results.lookup import read_numbered, rows_by
 from stenella.results.schema import COLUMNS, COUNT_COLUMNS, REPORT, TEXT_COLUMNS
 from stenella.settings.tracing import Scale, Tracing
 
@@ -96,7 +96,8 @@ class Results:
 
     @cached_property
     def _rates_hz(self) -> dict[str, float]:
-        return self.timeline.groupby("recording")["rate_hz"].max().to_dict()
+        rates_hz = self.timeline["rate_hz"].to_numpy(float)
+        return {name: float(rates_hz[rows].max()) for name, rows in rows_by(self.timeline, "recording").items()}
 
     def read(self, name: str, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Read a table afresh, or those of `columns` that it has. A table that the folder lacks is empty."""
@@ -172,10 +173,6 @@ class Results:
 def load(folder: str | Path) -> Results:
     """Open the folder that `run`, `live`, `locate`, `demo` or `convert` wrote."""
     return Results(folder)
-
-
-def opened(results: Results | str | Path) -> Results:
-    return results if isinstance(results, Results) else Results(results)
 
 
 def _peek(path: Path) -> tuple[list[str], bool]:

@@ -1,4 +1,4 @@
-"""Rows of a table too long to read, found by bisecting its file.
+"""Finding rows: by their names in a table at hand, and by bisection in a file too long to read.
 
 whistles.csv and contours.csv are in order of `whistle`, and delays.csv in order of `call`.
 """
@@ -6,6 +6,7 @@ whistles.csv and contours.csv are in order of `whistle`, and delays.csv in order
 import bisect
 import csv
 import io
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,6 +17,14 @@ import pandas as pd
 from stenella.results.csvtext import read_csv
 
 _NEAR = 30  # numbers this close are read in one piece
+
+
+def rows_by(table: pd.DataFrame, *columns: str) -> dict[Any, np.ndarray]:
+    """Return the places of each group's rows, by its value or, for several columns, its tuple of values."""
+    if table.empty:
+        return {}
+    groups = table.groupby(list(columns) if columns[1:] else columns[0], sort=False, observed=True).indices
+    return {key: np.asarray(rows) for key, rows in sorted(groups.items(), key=lambda group: group[1][0])}
 
 
 def read_numbered(path: Path, column: str, numbers: Iterable[int], **options: Any) -> pd.DataFrame:
@@ -38,7 +47,7 @@ def read_numbered(path: Path, column: str, numbers: Iterable[int], **options: An
     return table[table[column].isin(wanted)]
 
 
-def _next_row(file: BinaryIO, offset: int, place: int) -> tuple[int, float]:
+def _next_row(file: BinaryIO, offset: int, place: int) -> tuple[int, int]:
     """Return the offset and the number of the first row that starts at or after `offset`."""
     file.seek(offset - 1)
     file.readline()
@@ -47,4 +56,4 @@ def _next_row(file: BinaryIO, offset: int, place: int) -> tuple[int, float]:
         cells = next(csv.reader([line.decode(errors="replace")])) if b'"' in line else line.split(b",")
         if len(cells) > place and cells[place].isdigit():
             return start, int(cells[place])
-    return file.tell(), np.inf
+    return file.tell(), sys.maxsize

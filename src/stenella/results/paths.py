@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from stenella.results.lookup import rows_by
+
 
 def track_rows(tracks: pd.DataFrame) -> list[np.ndarray]:
-    """Return the places in the table of each track's rows. A track and its mirror image are apart."""
-    keys = [name for name in ("recording", "track", "side", "solution") if name in tracks]
-    return list(tracks.groupby(keys, sort=False, dropna=False).indices.values())
+    """Return the places in the table of each track's rows. The two sides of a towed array are apart."""
+    keys = [name for name in ("recording", "track", "side") if name in tracks and tracks[name].notna().all()]
+    return list(rows_by(tracks, *keys).values())
 
 
 def hyperbola(reference_m: np.ndarray, other_m: np.ndarray, farther_m: float, z_m: float, reach_m: float) -> np.ndarray:

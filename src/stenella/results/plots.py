@@ -5,6 +5,7 @@ import numpy as np
 from stenella.errors import StenellaError
 from stenella.results.activity import counted, effort_between, time_edges
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 from stenella.results.paths import track_rows
 from stenella.results.spectrogram import PALETTE, RANGE_DB, Spectrogram, decibels
 
@@ -24,11 +25,7 @@ _MOST_PAIRS = 10
 
 def overview(results: Results) -> Figure:
     busiest = results.whistles["recording"].mode()
-    recording, hydrophone = (
-        results.choose(busiest.iloc[0] if len(busiest) else None)
-        if len(results.effort) or len(busiest)
-        else (None, None)
-    )
+    recording = busiest.iloc[0] if len(busiest) else next(iter(results.run["recordings"]), "")
     panels = {
         "spectrogram": len(results.timeline),
         "activity": len(results.effort) or len(results.whistles),
@@ -42,11 +39,11 @@ def overview(results: Results) -> Figure:
         layout="constrained",
     )
     if "spectrogram" in axes:
-        spectrogram(results, recording, hydrophone, None, None, axes["spectrogram"])
+        spectrogram(results, *results.choose(recording), None, None, axes["spectrogram"])
     if "activity" in axes:
         activity(results, recording, axes["activity"])
     if "delays" in axes:
-        delays(results, recording or results.choose()[0], axes["delays"])
+        delays(results, recording, axes["delays"])
     if "map" in axes:
         chart(results, axes["map"])
     return figure
@@ -96,10 +93,11 @@ def activity(results: Results, recording: str, ax: Axes | None) -> Axes:
 
 def delays(results: Results, recording: str, ax: Axes | None) -> Axes:
     ax = ax or _new_axes(9, 3.5)
-    pairs = results.delays[results.delays["recording"] == recording].groupby(["reference", "hydrophone"])
-    for pair, rows in pairs:
+    pairs = rows_by(own := results.delays[results.delays["recording"] == recording], "reference", "hydrophone")
+    for pair, places in pairs.items():
+        rows = own.iloc[places]
         ax.plot(rows["time_s"], 1000 * rows["delay_s"], ".", markersize=4, label=_plain(" to ".join(pair)))
-    if 0 < pairs.ngroups <= _MOST_PAIRS:
+    if 0 < len(pairs) <= _MOST_PAIRS:
         ax.legend(fontsize="x-small", ncols=3)
     ax.set(xlabel="Time (s)", ylabel="Delay (ms)")
     return ax
@@ -115,7 +113,7 @@ def chart(results: Results, ax: Axes | None) -> Axes:
             positions[["sigma_x_m", "sigma_y_m", "corr_xy"]].to_numpy(float)
         ).T
         across = correlation * sigma_x * sigma_y
-        variances, directions = np.linalg.eigh(np.moveaxis([[sigma_x**2, across], [across, sigma_y**2]], 2, 0))
+        variances, directions = np.linalg.eigh(np.array([[sigma_x**2, across], [across, sigma_y**2]]).T)
         short_m, long_m = 2 * _ELLIPSE_SIGMAS * np.sqrt(variances.clip(0)).T
         angles = np.degrees(np.arctan2(directions[:, 1, 1], directions[:, 0, 1]))
         looks = {"facecolors": "none", "edgecolors": colours, "linewidths": 0.6, "alpha": 0.4}
@@ -123,13 +121,21 @@ def chart(results: Results, ax: Axes | None) -> Axes:
             long_m, short_m, angles, units="xy", offsets=places_m, offset_transform=ax.transData, **looks
         )
         ax.add_collection(ellipses, autolim=False)
-        ax.scatter(*places_m.T, s=8, c=colours, alpha=0.2 + 0.8 * positions["weight"].fillna(1).to_numpy(float))
+        ax.scatter(
+            places_m[:, 0],
+            places_m[:, 1],
+            s=8,
+            c=colours,
+            alpha=0.2 + 0.8 * positions["weight"].fillna(1).to_numpy(float),
+        )
     for rows in track_rows(results.tracks):
         track = results.tracks.iloc[rows].sort_values("time_s")
         ax.plot(track["x_m"], track["y_m"], color=_colour(track["track"].iloc[0]))
-    for name, rows in results.hydrophones.groupby("hydrophone") if len(results.hydrophones) else ():
-        ax.plot(rows["x_m"], rows["y_m"], "k^--", markevery=[-1], lw=0.7)
-        ax.annotate(_plain(name), rows[["x_m", "y_m"]].to_numpy()[-1], xytext=(7, -3), textcoords="offset points")
+    for name, rows in rows_by(results.hydrophones, "hydrophone").items():
+        x_m, y_m = results.hydrophones[["x_m", "y_m"]].to_numpy(float)[rows].T
+        ax.plot(x_m, y_m, "k^--", markevery=[-1], lw=0.7)
+        ax.annotate(_plain(name), (x_m[-1], y_m[-1]), xytext=(7, -3), textcoords="offset points")
+    ax.margins(0.08)
     ax.set_aspect("equal", "datalim")
     ax.set(xlabel="East (m)", ylabel="North (m)")
     return ax

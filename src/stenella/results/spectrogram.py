@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,8 @@ PALETTE = np.column_stack(
         for part in zip(*map(bytes.fromhex, _COLOURS.values()), strict=True)
     ]
 ).astype(np.uint8)
-_EXCERPT_FRAMES = 16
+_EXCERPT_FRAMES = 8
+_FRAMES_AT_ONCE = 64  # so that they stay in the processor's cache
 _NOISE_COLUMNS, _NOISE_ROWS = 96, 8
 _FLOOR = 1e-4  # a band this far under the others is empty, as above an MP3's cut-off, and stays dark
 
@@ -66,18 +67,25 @@ class Spectrogram:
         bins = (low_hz + (np.arange(rows) + 0.5) / rows * (high_hz - low_hz)) * length / rate_hz
         below = np.minimum(bins.astype(int), length // 2 - 1)
 
-        samples = samples - np.median(samples[:: len(samples) // 64 + 1])  # a DC offset would leak upwards
+        samples = samples - samples[:: len(samples) // 4096 + 1].mean()  # a DC offset would leak upwards
         starts = np.rint((np.arange(count) + 0.5) * (end_s - start_s) / count * rate_hz).astype(int)
-        frames = np.lib.stride_tricks.sliding_window_view(samples, size)[np.minimum(starts, len(samples) - size)]
-        frames *= (np.hanning(size) / size).astype(np.float32)
-        power = np.abs(fft.rfft(frames, length)[:, : below[-1] + 2]) ** 2
-        if frames_each > 1:
-            power = power.reshape(columns, frames_each, -1)
-            power = (power.max(axis=1) + power.mean(axis=1)) / 2
+        starts = np.minimum(starts, len(samples) - size).reshape(columns, frames_each)
+        frames = np.lib.stride_tricks.sliding_window_view(samples, size)
+        power = np.empty((columns, below[-1] + 2), np.float32)
+        step = max(_FRAMES_AT_ONCE // frames_each, 1)
+        for first in range(0, columns, step):
+            spectra = fft.rfft(frames[starts[first : first + step]] * _window(size), length)[..., : power.shape[1]]
+            own = spectra.real**2 + spectra.imag**2
+            power[first : first + step] = own[:, 0] if frames_each == 1 else (own.max(axis=1) + own.mean(axis=1)) / 2
         above_share = np.minimum(bins - below, 1).astype(np.float32)
         power = power[:, below] * (1 - above_share) + power[:, below + 1] * above_share
         power[:, bins > length / 2] = 0
         return power
+
+
+@lru_cache(16)
+def _window(size: int) -> np.ndarray:
+    return (np.hanning(size) / size).astype(np.float32)
 
 
 def background(power: np.ndarray) -> np.ndarray:

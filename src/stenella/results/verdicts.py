@@ -17,6 +17,7 @@ import pandas as pd
 from stenella.errors import StenellaError
 from stenella.records import Contour
 from stenella.results.loading import Results
+from stenella.results.lookup import rows_by
 
 VERDICTS = "verdicts.jsonl"
 FORMAT_VERSION = 1
@@ -102,9 +103,9 @@ def judged_whistles(results: Results, verdicts: list[Verdict], whistles: pd.Data
     """Return the number of the whistle that each verdict is now on, or None where no contour is like its own."""
     if not verdicts or whistles.empty:
         return [None] * len(verdicts)
-    in_file, nothing = whistles.groupby(list(_FILE_KEYS), observed=True).indices, np.empty(0, int)
+    in_file, nothing = rows_by(whistles, *_FILE_KEYS), np.empty(0, int)
     in_audio = {
-        (Path(piece.path).name, piece.digest, piece.channel): in_file.get(
+        (Path(str(piece.path)).name, piece.digest, piece.channel): in_file.get(
             (piece.recording, piece.hydrophone, piece.file), nothing
         )
         for piece in results.timeline.itertuples()

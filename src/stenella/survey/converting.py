@@ -25,7 +25,12 @@ def convert(
     With `to="csv"`, read a PAMGuard, silbido, ROCCA, Raven or Audacity file, or a folder of them, into a results
     folder, and return that. `origin` is the latitude and longitude of x = y = 0, for GeoJSON of an array in x and y.
     """
-    source, output = source.folder if isinstance(source, Results) else Path(source), Path(output)
+    return _convert(source.folder if isinstance(source, Results) else Path(source), to, Path(output), origin, overwrite)
+
+
+def _convert(
+    source: Path, to: Format, output: Path, origin: tuple[float, float] | None, overwrite: bool
+) -> Results | list[Path]:
     if to not in get_args(Format):
         raise StenellaError(f"There is no format {to!r}. Choose one of {', '.join(get_args(Format))}.")
     if source.resolve() == output.resolve() and (to == "csv" or source.is_file()):

@@ -20,6 +20,8 @@ from stenella.viewer.sound import COLUMNS, LEVELS, Tiles, finest_column_s, wav
 
 Seconds = Annotated[float, Field(ge=-1e10, le=1e10)]
 
+Number = Annotated[int, Field(ge=0, lt=2**62)]
+
 _checked = validate_call(config=ConfigDict(allow_inf_nan=False))
 _OVERVIEW_STEPS = 360
 _MOST_CONTOURS, _MOST_BOXES = 500, 2000  # in one answer; beyond the first, whistles are shown by their boxes
@@ -82,7 +84,7 @@ class App:
         return {"whistles": shapes.outlines(rows, contours, (end_s - start_s) / 2000), "total": len(whistles)}
 
     @_checked
-    def neighbour(self, recording: str, time_s: Seconds, later: bool, whistle: int = 0) -> Json:
+    def neighbour(self, recording: str, time_s: Seconds, later: bool, whistle: Number = 0) -> Json:
         """The whistle after or before a time. Of those that start at that very time, `whistle` is the present one."""
         start_s, end_s = self._index.extent_s(recording)
         near = counted(self._index.between(recording, *((time_s, end_s) if later else (start_s, time_s))))
@@ -91,7 +93,7 @@ class App:
         return {"whistle": int(numbers.iloc[0 if later else -1]) if len(numbers) else None}
 
     @_checked
-    def call(self, whistle: int) -> Json:
+    def call(self, whistle: Number) -> Json:
         return describe_call(self.results, self._index, whistle) | {"verdict": self._review.answer(whistle)}
 
     @_checked
@@ -99,7 +101,7 @@ class App:
         return self._review.progress()
 
     @_checked
-    def verdict(self, whistle: int, answer: Answer | None, sampled: bool = False) -> Json:
+    def verdict(self, whistle: Number, answer: Answer | None, sampled: bool = False) -> Json:
         """Save a verdict or, with no answer, take one back."""
         self._review.judge(whistle, answer, sampled=sampled)
         return self._review.progress()

@@ -88,7 +88,7 @@ def _places_m(hydrophones: pd.DataFrame, recording: str, time_s: float) -> dict[
         return {}
     own = hydrophones[hydrophones["recording"] == recording]
     return {
-        name: np.array([np.interp(time_s, rows["time_s"].fillna(0), rows[axis]) for axis in ("x_m", "y_m", "z_m")])
+        str(name): np.array([np.interp(time_s, rows["time_s"].fillna(0), rows[axis]) for axis in ("x_m", "y_m", "z_m")])
         for name, rows in own.groupby("hydrophone", sort=False)
     }
 

@@ -7,7 +7,7 @@ from stenella.errors import StenellaError
 from stenella.report.shapes import WHISTLE_COLUMNS, Json, records
 from stenella.report.tally import extents_s
 from stenella.results.loading import Results
-from stenella.results.lookup import read_numbered
+from stenella.results.lookup import read_numbered, rows_by
 
 
 class Index:
@@ -18,7 +18,7 @@ class Index:
         self.whistles = whistles.astype(dict.fromkeys(("recording", "hydrophone", "kind", "file"), "category"))
         start_s, end_s = (whistles[edge].to_numpy(float) for edge in ("start_s", "end_s"))
         self._by_time = {}
-        for name, rows in self.whistles.groupby("recording", observed=True).indices.items():
+        for name, rows in rows_by(self.whistles, "recording").items():
             rows = rows[np.argsort(start_s[rows], kind="stable")]
             self._by_time[name] = rows, start_s[rows], np.maximum.accumulate(end_s[rows])
 
@@ -37,7 +37,7 @@ class Index:
 
     def whistle(self, number: int) -> Json:
         """Every column of one whistle."""
-        rows = read_numbered(self._path, "whistle", [number]) if 0 <= number < 2**62 else ()
+        rows = read_numbered(self._path, "whistle", [number])
         if not len(rows):
             raise StenellaError(f"These results have no whistle {number}.")
         return records(rows)[0]

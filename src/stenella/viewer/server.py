@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
-import orjson
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from stenella.errors import StenellaError
 from stenella.report.page import STATIC, to_json
@@ -48,14 +47,16 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, as an SSH tunnel may change it
-_LONGEST_BODY = 4096
+_BODY, _LONGEST_BODY = TypeAdapter(dict[str, Any]), 4096
 
 
 class Viewer:
     """A running viewer. `close()` stops it, as does leaving a `with` block."""
 
-    def __init__(self, folder: Path, port: int) -> None:
-        self._app, self._lock = App(folder), threading.Lock()
+    def __init__(self, results: Results | str | Path, port: int) -> None:
+        self._given = results  # results with no folder of their own last only while they are held
+        self._app = App(results.folder if isinstance(results, Results) else Path(results))
+        self._lock = threading.Lock()
         try:
             self._server = ThreadingHTTPServer(("127.0.0.1", port), lambda *given: _Handler(self._answer, *given))
         except OSError as error:
@@ -95,7 +96,7 @@ class Viewer:
 
 def view(results: Results | str | Path, *, port: int = 0, browser: bool = True) -> Viewer:
     """Start the viewer in the background, on any free port by default, and open it in the web browser."""
-    viewer = Viewer(results.folder if isinstance(results, Results) else Path(results), port)
+    viewer = Viewer(results, port)
     if browser:
         threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
     return viewer
@@ -149,11 +150,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _compute(self, name: str, arguments: dict[str, Any]) -> None:
         try:
             if self.command == "POST":
-                arguments |= dict(orjson.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+                arguments |= _BODY.validate_json(self.rfile.read(int(self.headers["Content-Length"])))
             answer = self._answer(name, arguments)
         except (StenellaError, OSError) as error:
             self._refuse(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
-        except (ValidationError, orjson.JSONDecodeError) as error:
+        except ValidationError as error:
             self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         else:
             if answer is None:

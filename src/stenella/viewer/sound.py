@@ -50,7 +50,7 @@ class Tiles:
         pieces = pieces[(pieces["recording"] == recording) & (pieces["hydrophone"] == hydrophone)]
         spans_s = pieces[["start_s", "end_s"]].to_numpy()[:: len(pieces) // _EXCERPTS + 1]
         sound = self._sound(recording, hydrophone, LEVELS)
-        return background(np.concatenate([sound.excerpts(*each, _EXCERPTS // len(spans_s)) for each in spans_s]))
+        return background(np.concatenate([sound.excerpts(a_s, b_s, _EXCERPTS // len(spans_s)) for a_s, b_s in spans_s]))
 
     def _sound(self, recording: str, hydrophone: str, level: int) -> Spectrogram:
         rows_per_bin = 2 if level < _NOISE_LEVEL - 1 else 1

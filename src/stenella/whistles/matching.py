@@ -44,7 +44,7 @@ class Score:
 
     @property
     def silbido(self) -> dict[str, float]:
-        matches, matched = sum(self.matches), np.count_nonzero(self.matches)
+        matches, matched = sum(self.matches), int(np.count_nonzero(self.matches))
         return _rates(matches, matches + self.unmatched, matched, len(self.matches)) | {
             "coverage": _ratio(sum(self.coverages), matched),
             "fragmentation": _ratio(matches, matched),

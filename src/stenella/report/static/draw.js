@@ -8,7 +8,8 @@ const colour = (index) => `var(--series-${index % SERIES})`;
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
-    else if (name === "style") for (const [property, setting] of Object.entries(value)) element.style.setProperty(property, setting);
+    else if (name === "style")
+      for (const [property, setting] of Object.entries(value)) element.style.setProperty(property, setting);
     else if (value != null && value !== false) element.setAttribute(name, value);
   }
   element.append(...children.flat(2).filter((child) => child != null && child !== false));
@@ -29,12 +30,14 @@ const brand = (simulated) =>
 
 // Numbers and times
 
+const formats = {}; // making one is slow
+function formatted(value, options) {
+  const format = (formats[JSON.stringify(options)] ??= new Intl.NumberFormat("en", options));
+  return value == null ? "–" : format.format(value + 0).replace("-", "−");
+}
 const number = (value, digits = 0) =>
-  value == null
-    ? "–"
-    : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }).replace("-", "−");
-const brief = (value, digits = 3) =>
-  value == null ? "–" : (value + 0).toLocaleString("en", { maximumSignificantDigits: digits }).replace("-", "−");
+  formatted(value, { minimumFractionDigits: digits, maximumFractionDigits: digits });
+const brief = (value) => formatted(value, { maximumSignificantDigits: 3 });
 const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
@@ -74,7 +77,10 @@ function roundStep(rough) {
 
 function multiples([low, high], step) {
   const first = Math.ceil(low / step - 1e-9);
-  return Array.from({ length: Math.max(Math.floor(high / step + 1e-9) - first + 1, 0) }, (_, i) => (first + i) * step + 0);
+  return Array.from(
+    { length: Math.max(Math.floor(high / step + 1e-9) - first + 1, 0) },
+    (_, i) => (first + i) * step + 0,
+  );
 }
 
 const decimals = (step) => clamp(Math.ceil(-Math.log10(step) - 1e-9), 0, 9);
@@ -96,14 +102,20 @@ function timeAxis(domain, clock) {
   const offset = clock ? clock.epoch_s : 0;
   const ticks = (count) => {
     const rough = (domain[1] - domain[0]) / (0.8 * count);
-    const step = rough <= 1 ? roundStep(rough) : CLOCK_STEPS_S.find((s) => s >= rough) ?? 86400 * roundStep(Math.max(rough / 86400, 1));
+    const step =
+      rough <= 1
+        ? roundStep(rough)
+        : (CLOCK_STEPS_S.find((s) => s >= rough) ?? 86400 * roundStep(Math.max(rough / 86400, 1)));
     const text = (time_s) => {
       if (!clock) return elapsed(time_s, decimals(step));
       const stamp = iso(clock, time_s);
       if (step >= 86400 || (step >= 3600 && stamp.includes("T00:00"))) return stamp.slice(0, 10);
       return stamp.slice(11, step >= 60 ? 16 : step >= 1 ? 19 : 20 + decimals(step));
     };
-    return multiples(domain.map((time_s) => time_s + offset), step).map((value) => [value - offset, text(value - offset)]);
+    return multiples(
+      domain.map((time_s) => time_s + offset),
+      step,
+    ).map((value) => [value - offset, text(value - offset)]);
   };
   const label = clock && `${clock.utc ? "UTC" : "Recorder's time"}, from ${iso(clock, domain[0]).slice(0, 10)}`;
   return { domain, ticks, label: label || "Time since the start" };
@@ -188,19 +200,49 @@ function bars(p, first, step, heights, { tip, ...attributes } = {}) {
   const full = p.x(first + step) - p.x(first);
   const width = full > 4 ? full - Math.min(full / 6, 2) : Math.max(full, 1);
   const bar = (value, i) =>
-    svg("rect", { x: p.x(first + i * step), width, y: Math.min(p.y(value), p.height - 1), height: p.height }, tip && svg("title", {}, tip(i)));
-  return svg("g", { class: "bars", ...attributes }, heights.map((value, i) => (value > 0 ? bar(value, i) : null)));
+    svg(
+      "rect",
+      { x: p.x(first + i * step), width, y: Math.min(p.y(value), p.height - 1), height: p.height },
+      tip && svg("title", {}, tip(i)),
+    );
+  return svg(
+    "g",
+    { class: "bars", ...attributes },
+    heights.map((value, i) => (value > 0 ? bar(value, i) : null)),
+  );
 }
 
 const tag = (x, y, text, attributes = {}) => svg("text", { class: "tag", x, y, ...attributes }, text);
 
 const legend = (entries) =>
-  html("div", { class: "legend" }, entries.map(([text, background]) => html("span", {}, html("i", { style: { background } }), text)));
+  html(
+    "div",
+    { class: "legend" },
+    entries.map(([text, background]) => html("span", {}, html("i", { style: { background } }), text)),
+  );
 
 // Columns are [heading, cell(row), class]; a column in which every cell is empty is left out.
 function table(rows, columns) {
   const shown = columns.filter(([, cell]) => rows.some((row) => ![null, undefined, "", "–"].includes(cell(row))));
-  const across = (name, text) => html("tr", {}, shown.map((column) => html(name, { class: column[2] }, text(column))));
+  const across = (name, text) =>
+    html(
+      "tr",
+      {},
+      shown.map((column) => html(name, { class: column[2] }, text(column))),
+    );
   const body = rows.map((row) => across("td", ([, cell]) => cell(row)));
-  return html("div", { class: "scrolls" }, html("table", {}, html("thead", {}, across("th", ([text]) => text)), html("tbody", {}, body)));
+  return html(
+    "div",
+    { class: "scrolls" },
+    html(
+      "table",
+      {},
+      html(
+        "thead",
+        {},
+        across("th", ([text]) => text),
+      ),
+      html("tbody", {}, body),
+    ),
+  );
 }

@@ -1,7 +1,11 @@
 // The figures that the report and the viewer both show: contours on spectrograms, and the map.
 "use strict";
 
-const CONTOUR_LEGEND = [["Whistle", "var(--whistle)"], ["Harmonic", "var(--harmonic)"], ["Machine", "var(--machine)"]];
+const CONTOUR_LEGEND = [
+  ["Whistle", "var(--whistle)"],
+  ["Harmonic", "var(--harmonic)"],
+  ["Machine", "var(--machine)"],
+];
 const MOST_ELLIPSES = 120; // in view, as more only blot the map
 const ELLIPSE_SIGMAS = 2.4477; // holds 95% of a two-dimensional Gaussian
 
@@ -23,7 +27,14 @@ function spectrogram(picture, width, height, { across, margin, label, chosen = (
   const x = p.x(picture.start_s);
   p.add(
     svg("rect", { class: "sea", width: p.width, height: p.height }),
-    picture.image && svg("image", { href: picture.image, x, width: p.x(picture.end_s) - x, height: p.height, preserveAspectRatio: "none" }),
+    picture.image &&
+      svg("image", {
+        href: picture.image,
+        x,
+        width: p.x(picture.end_s) - x,
+        height: p.height,
+        preserveAspectRatio: "none",
+      }),
     picture.whistles.map((whistle) => contour(p, whistle, chosen(whistle) ? "" : "other")),
     label && tag(8, 17, label, { class: "tag light" }),
   );
@@ -42,19 +53,27 @@ function ellipse(sigma_x, sigma_y, correlation) {
 function mapBounds({ hydrophones, positions, tracks = [] }, outerWidth, outerHeight) {
   const [width, height] = [outerWidth - MARGIN.left - MARGIN.right, outerHeight - MARGIN.top - MARGIN.bottom];
   const bounds = ["x_m", "y_m"].map((name) => {
-    const sorted = [positions, tracks.map((track) => track[name])].flat(2).map((each) => each?.[name] ?? each).filter(Number.isFinite).sort((a, b) => a - b);
+    const sorted = [positions, tracks.map((track) => track[name])]
+      .flat(2)
+      .map((each) => each?.[name] ?? each)
+      .filter(Number.isFinite)
+      .sort((a, b) => a - b);
     const trim = Math.floor(0.01 * sorted.length);
     return extent([sorted[trim], sorted.at(-1 - trim), ...hydrophones.flatMap((each) => each[name])], 0.12);
   });
   const metresPerPixel = Math.max((bounds[0][1] - bounds[0][0]) / width, (bounds[1][1] - bounds[1][0]) / height);
-  return bounds.map(([low, high], i) => [-1, 1].map((side) => (low + high + side * metresPerPixel * [width, height][i]) / 2));
+  return bounds.map(([low, high], i) =>
+    [-1, 1].map((side) => (low + high + side * metresPerPixel * [width, height][i]) / 2),
+  );
 }
 
 const trackColour = (track) => (track == null ? "var(--faint)" : colour(track - 1 + SERIES));
 
 function positionMarks(p, positions) {
   const pixelsPerMetre = p.width / (p.x.invert(p.width) - p.x.invert(0));
-  const onMap = positions.filter(({ x_m, y_m }) => clamp(p.x(x_m), 0, p.width) === p.x(x_m) && clamp(p.y(y_m), 0, p.height) === p.y(y_m));
+  const onMap = positions.filter(
+    ({ x_m, y_m }) => clamp(p.x(x_m), 0, p.width) === p.x(x_m) && clamp(p.y(y_m), 0, p.height) === p.y(y_m),
+  );
   const shown = onMap.length > MOST_ELLIPSES ? onMap : positions;
   return shown.map((each, i) => {
     const outlined = (i * 0.618034) % 1 < MOST_ELLIPSES / Math.max(onMap.length, MOST_ELLIPSES); // an even share, in no pattern
@@ -64,7 +83,16 @@ function positionMarks(p, positions) {
     return svg(
       "g",
       { class: "position", style: { color: trackColour(each.track), "--weight": 0.25 + 0.75 * (each.weight ?? 1) } },
-      outlined && rx > 2 && svg("ellipse", { cx, cy, rx, ry, transform: `rotate(${-angle.toFixed(1)} ${cx} ${cy})`, class: rx > p.width / 8 && "vague" }),
+      outlined &&
+        rx > 2 &&
+        svg("ellipse", {
+          cx,
+          cy,
+          rx,
+          ry,
+          transform: `rotate(${-angle.toFixed(1)} ${cx} ${cy})`,
+          class: rx > p.width / 8 && "vague",
+        }),
       svg("circle", { cx, cy, r: positions.length > 500 ? 1.5 : 2.6 }),
     );
   });
@@ -91,23 +119,36 @@ function map(scene, width, height, bounds) {
   const { hydrophones, positions, tracks = [], curves = [] } = scene;
   const origin = bounds.map(([low]) => (Math.abs(low) > 1e5 ? 1000 * Math.floor(low / 1000) : 0)); // as in UTM
   const [across, up] = ["East", "North"].map((name, i) => {
-    const shifted = axis(bounds[i].map((metres) => metres - origin[i]), origin[i] ? `${name} of ${number(origin[i])} (m)` : `${name} (m)`);
-    return { ...shifted, domain: bounds[i], ticks: (count) => shifted.ticks(count).map(([value, text]) => [value + origin[i], text]) };
+    const shifted = axis(
+      bounds[i].map((metres) => metres - origin[i]),
+      origin[i] ? `${name} of ${number(origin[i])} (m)` : `${name} (m)`,
+    );
+    return {
+      ...shifted,
+      domain: bounds[i],
+      ticks: (count) => shifted.ticks(count).map(([value, text]) => [value + origin[i], text]),
+    };
   });
   const p = plot(width, height, across, up, { grid: "xy", name: "Map" });
   p.root.classList.add("map");
   p.root.firstChild.prepend(svg("rect", { class: "water", width: p.width, height: p.height }));
   p.add(
-    curves.map((curve) => line(p, curve.x_m, curve.y_m, { class: "line hyperbola", style: { stroke: colour(curve.series) } })),
+    curves.map((curve) =>
+      line(p, curve.x_m, curve.y_m, { class: "line hyperbola", style: { stroke: colour(curve.series) } }),
+    ),
     positionMarks(p, positions),
-    scene.ringed && positions.map((each) => svg("circle", { class: "ring", cx: p.x(each.x_m), cy: p.y(each.y_m), r: 7 })),
+    scene.ringed &&
+      positions.map((each) => svg("circle", { class: "ring", cx: p.x(each.x_m), cy: p.y(each.y_m), r: 7 })),
     tracks.map(({ track, x_m, y_m, weight }) =>
       svg(
         "g",
         { class: "track", style: { color: trackColour(track), opacity: 0.5 + 0.5 * (weight ?? 1) } },
         line(p, x_m, y_m),
         x_m.length === 1 && svg("circle", { class: "ring", cx: p.x(x_m[0]), cy: p.y(y_m[0]), r: 5 }),
-        tracks.length <= 24 && tag(p.x(x_m[y_m.indexOf(Math.max(...y_m))]), p.y(Math.max(...y_m)) - 8, `${track}`, { "text-anchor": "middle" }),
+        tracks.length <= 24 &&
+          tag(p.x(x_m[y_m.indexOf(Math.max(...y_m))]), p.y(Math.max(...y_m)) - 8, `${track}`, {
+            "text-anchor": "middle",
+          }),
       ),
     ),
     hydrophoneMarks(p, hydrophones),
@@ -123,7 +164,12 @@ function movableMap(scene, heightFor) {
     const whole = mapBounds(scene, width, height);
     const draw = () => {
       centre ??= whole.map(([low, high]) => (low + high) / 2);
-      p = map(scene, width, height, whole.map(([low, high], i) => [-1, 1].map((side) => centre[i] + (side * (high - low)) / 2 / zoom)));
+      p = map(
+        scene,
+        width,
+        height,
+        whole.map(([low, high], i) => [-1, 1].map((side) => centre[i] + (side * (high - low)) / 2 / zoom)),
+      );
       return p.root;
     };
     redraw = () => sheet.replaceChildren(draw());
@@ -138,17 +184,31 @@ function movableMap(scene, heightFor) {
     redraw();
   };
   let held = null;
-  fill(sheet, {
-    class: "draggable",
-    ondblclick: (event) => move(3, under(event)),
-    onpointerdown: (event) => {
-      held = under(event);
-      sheet.setPointerCapture(event.pointerId);
+  fill(
+    sheet,
+    {
+      class: "draggable",
+      ondblclick: (event) => move(3, under(event)),
+      onpointerdown: (event) => {
+        held = under(event);
+        sheet.setPointerCapture(event.pointerId);
+      },
+      onpointermove: (event) =>
+        event.buttons &&
+        held &&
+        move(
+          1,
+          under(event).map((metres, i) => centre[i] + held[i] - metres),
+        ),
+      onpointerup: () => (held = null),
     },
-    onpointermove: (event) => event.buttons && held && move(1, under(event).map((metres, i) => centre[i] + held[i] - metres)),
-    onpointerup: () => (held = null),
-  }, []);
+    [],
+  );
   const button = (text, title, onclick) => html("button", { title, "aria-label": title, onclick }, text);
-  const tools = [button("+", "Zoom in", () => move(2)), button("−", "Zoom out", () => move(0.5)), button("Fit", "Show everything", () => move(1 / zoom, null))];
+  const tools = [
+    button("+", "Zoom in", () => move(2)),
+    button("−", "Zoom out", () => move(0.5)),
+    button("Fit", "Show everything", () => move(1 / zoom, null)),
+  ];
   return html("div", { class: "movable" }, sheet, html("div", { class: "tools" }, tools));
 }

@@ -10,6 +10,7 @@ const PICK_PIXELS = 14;
 class Tiles {
   #images = new Map();
   #loading = new Set();
+  #wanted = [];
 
   constructor(load, arrived) {
     Object.assign(this, { load, arrived });
@@ -21,8 +22,8 @@ class Tiles {
 
   // Start on those that are missing, and return whether there are any.
   want(keys) {
-    const missing = keys.filter((key) => this.get(key) === undefined);
-    for (const key of missing) {
+    this.#wanted = keys.filter((key) => this.get(key) === undefined);
+    for (const key of this.#wanted) {
       const name = JSON.stringify(key);
       if (this.#loading.size >= TILES_AT_ONCE || this.#loading.has(name)) continue;
       this.#loading.add(name);
@@ -30,10 +31,10 @@ class Tiles {
         this.#loading.delete(name);
         this.#images.set(name, image);
         if (this.#images.size > TILES_KEPT) this.#images.delete(this.#images.keys().next().value);
-        this.arrived();
+        this.arrived(this.want(this.#wanted));
       });
     }
-    return missing.length > 0;
+    return this.#wanted.length > 0;
   }
 }
 
@@ -42,39 +43,48 @@ class Lanes {
 
   constructor(host, run, tiles) {
     Object.assign(this, { host, run, tiles });
+    this.ground = getComputedStyle(host).getPropertyValue("--sea");
     this.canvas = html("canvas");
     this.marks = html("div", { class: "marks" });
     this.playhead = html("div", { class: "playhead", hidden: "" });
     host.append(this.canvas, this.marks, this.playhead);
   }
 
-  // Return whether tiles are still to come.
   draw({ recording, hydrophones, time_s, band_hz, whistles, chosen, heard }) {
     const [width, height] = [this.host.clientWidth, this.host.clientHeight];
     const laneHeight = Math.floor((height - 40) / hydrophones.length);
-    const ratio = devicePixelRatio;
-    Object.assign(this.canvas, { width: width * ratio, height: height * ratio });
-    const context = this.canvas.getContext("2d");
-    const wanted = [];
     this.#plots = hydrophones.map((hydrophone, i) => {
       const bottom = i === hydrophones.length - 1 ? 40 : 0;
       const options = { margin: { ...LANE_MARGIN, bottom }, grid: "", name: `Hydrophone ${hydrophone}` };
       const p = plot(width, laneHeight + bottom, timeAxis(time_s, recording.clock), frequencyAxis(band_hz), options);
       Object.assign(p, { hydrophone, top: i * laneHeight + LANE_MARGIN.top });
-      p.whistles = whistles.filter((each) => each.hydrophone === hydrophone && each.end_s > time_s[0] && each.start_s < time_s[1]);
+      p.whistles = whistles.filter(
+        (each) => each.hydrophone === hydrophone && each.end_s > time_s[0] && each.start_s < time_s[1],
+      );
       const named = recording.hydrophones.length > 1;
       p.add(
         p.whistles.map((each) => contour(p, each, this.#state(each, chosen))),
         named && tag(8, 17, hydrophone, { class: `tag light ${hydrophone === heard ? "heard" : ""}` }),
       );
-      context.save();
-      context.setTransform(ratio, 0, 0, ratio, LANE_MARGIN.left * ratio, p.top * ratio);
-      wanted.push(...this.#paint(context, p, recording, time_s));
-      context.restore();
       return p;
     });
     this.marks.replaceChildren(...this.#plots.map((p) => p.root));
-    return this.tiles.want(wanted);
+  }
+
+  // Paint the sound under what was last drawn, and return the keys of the tiles that it needs.
+  paint({ recording, time_s }) {
+    const ratio = devicePixelRatio;
+    const [width, height] = [this.host.clientWidth, this.host.clientHeight].map((pixels) => Math.round(pixels * ratio));
+    if (width !== this.canvas.width || height !== this.canvas.height) Object.assign(this.canvas, { width, height });
+    const context = this.canvas.getContext("2d");
+    context.clearRect(0, 0, width, height);
+    return this.#plots.flatMap((p) => {
+      context.save();
+      context.setTransform(ratio, 0, 0, ratio, LANE_MARGIN.left * ratio, p.top * ratio);
+      const keys = this.#paintLane(context, p, recording, time_s);
+      context.restore();
+      return keys;
+    });
   }
 
   #state(whistle, chosen) {
@@ -87,8 +97,8 @@ class Lanes {
   }
 
   // Paint the tiles at hand, over those of the nearest levels, and return the keys of all that should be there.
-  #paint(context, p, recording, [start_s, end_s]) {
-    context.fillStyle = getComputedStyle(this.host).getPropertyValue("--sea");
+  #paintLane(context, p, recording, [start_s, end_s]) {
+    context.fillStyle = this.ground;
     context.beginPath();
     context.rect(0, 0, p.width, p.height);
     context.fill();
@@ -100,13 +110,20 @@ class Lanes {
       const length_s = columns * finest_s * 2 ** level;
       const first = Math.floor(Math.max(start_s, recording.start_s) / length_s);
       const count = Math.ceil(Math.min(end_s, recording.end_s) / length_s) - first;
-      return Array.from({ length: count }, (_, i) => ({ recording: recording.name, hydrophone: p.hydrophone, level, index: first + i }));
+      return Array.from({ length: count }, (_, i) => ({
+        recording: recording.name,
+        hydrophone: p.hydrophone,
+        level,
+        index: first + i,
+      }));
     };
     const keys = keysAt(best);
     const standIns = keys.every((key) => this.tiles.get(key)) ? [] : [3, 2, -2, 1, -1].map((step) => best + step);
     for (const key of [...standIns.filter((level) => level >= 0).flatMap(keysAt), ...keys]) {
       const image = this.tiles.get(key);
-      const [left, right] = [0, 1].map((edge) => Math.round(p.x((key.index + edge) * columns * finest_s * 2 ** key.level)));
+      const [left, right] = [0, 1].map((edge) =>
+        Math.round(p.x((key.index + edge) * columns * finest_s * 2 ** key.level)),
+      );
       if (image) context.drawImage(image, left, p.y(recording.top_hz), right - left, p.y(0) - p.y(recording.top_hz));
     }
     return keys;
@@ -134,18 +151,19 @@ class Lanes {
   }
 }
 
-function overview(width, recording, time_s) {
+// The whole recording in a strip. Its `mark(time_s)` shows the stretch that is in view.
+function overview(width, recording) {
   const { start_s, end_s, whistles, effort_s } = recording;
   const step_s = (end_s - start_s) / whistles.length;
   const across = timeAxis([start_s, Math.max(end_s, start_s + 1e-3)], recording.clock);
   const up = { domain: [0, Math.max(...whistles, 1)], ticks: () => [] };
-  const p = plot(width, 60, across, up, { margin: { ...LANE_MARGIN, top: 0, bottom: 24 }, name: "Whistles through the recording" });
-  const analysed = effort_s.map((seconds, i) => (seconds ? `M${p.x(start_s + i * step_s)} 0H${p.x(start_s + (i + 1) * step_s) + 0.5}v${p.height}H${p.x(start_s + i * step_s)}z` : ""));
-  const [left, right] = time_s.map(p.x);
-  p.add(
-    svg("path", { class: "effort", d: analysed.join("") }),
-    bars(p, start_s, step_s, whistles),
-    svg("rect", { class: "window", x: left, y: 0.5, width: Math.max(right - left, 2), height: p.height - 1, rx: 2 }),
-  );
+  const p = plot(width, 60, across, up, {
+    margin: { ...LANE_MARGIN, top: 0, bottom: 24 },
+    name: "Whistles through the recording",
+  });
+  const frame = svg("rect", { class: "window", y: 0.5, height: p.height - 1, rx: 2 });
+  const analysed = effort_s.map((seconds) => (seconds ? up.domain[1] : 0));
+  p.add(bars(p, start_s, step_s, analysed, { class: "effort" }), bars(p, start_s, step_s, whistles), frame);
+  p.mark = ([from_s, to_s]) => fill(frame, { x: p.x(from_s), width: Math.max(p.x(to_s) - p.x(from_s), 2) }, []);
   return p;
 }

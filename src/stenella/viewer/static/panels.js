@@ -1,7 +1,12 @@
 // The panels beside the spectrograms: the chosen call, and what the review implies.
 "use strict";
 
-const ANSWERS = { y: ["whistle", "Whistle"], n: ["noise", "Noise"], m: ["machine", "Machine"], u: ["unsure", "Unsure"] };
+const ANSWERS = {
+  y: ["whistle", "Whistle"],
+  n: ["noise", "Noise"],
+  m: ["machine", "Machine"],
+  u: ["unsure", "Unsure"],
+};
 
 function helpPanel() {
   const tip = (what, how) => html("p", {}, html("b", {}, what), " ", how);
@@ -25,12 +30,19 @@ function callPanel({ whistle, lanes, map: scene, verdict }, clock, width, height
     moment(clock, whistle.start_s),
     !hidden && whistle.confidence != null && `confidence ${number(whistle.confidence, 2)}`,
   ];
-  const laneHeight = several ? clamp(Math.floor((0.5 * height - 70) / lanes.length), 62, 120) : clamp((height - 290) / 2, 140, 330);
+  const laneHeight = several
+    ? clamp(Math.floor((0.5 * height - 70) / lanes.length), 62, 120)
+    : clamp((height - 290) / 2, 140, 330);
   return [
     html(
       "div",
       {},
-      html("div", { class: "heading" }, html("h2", {}, several && whistle.call != null ? `Call ${whistle.call}` : `${noun} ${whistle.whistle}`), verdict && html("span", { class: "verdict" }, `Judged: ${verdict}`)),
+      html(
+        "div",
+        { class: "heading" },
+        html("h2", {}, several && whistle.call != null ? `Call ${whistle.call}` : `${noun} ${whistle.whistle}`),
+        verdict && html("span", { class: "verdict" }, `Judged: ${verdict}`),
+      ),
       html("p", { class: "note" }, facts.filter(Boolean).join(" · ")),
     ),
     several ? aligned(lanes, whistle, width, laneHeight) : closeUp(lanes[0], whistle, width, laneHeight),
@@ -41,13 +53,26 @@ function callPanel({ whistle, lanes, map: scene, verdict }, clock, width, height
 // An axis that counts from `zero_s`.
 function since({ start_s, end_s }, zero_s) {
   const relative = axis([start_s - zero_s, end_s - zero_s]);
-  return { domain: [start_s, end_s], label: "Seconds from its start", ticks: (count) => relative.ticks(count).map(([value, text]) => [value + zero_s, text]) };
+  return {
+    domain: [start_s, end_s],
+    label: "Seconds from its start",
+    ticks: (count) => relative.ticks(count).map(([value, text]) => [value + zero_s, text]),
+  };
 }
 
 // The sound as it is, and again with its contour, since a line persuades the eye.
 function closeUp(lane, whistle, width, height) {
-  const options = (bottom) => ({ across: since(lane, whistle.start_s), margin: { left: 42, right: 2, top: 4, bottom }, chosen: (each) => each.whistle === whistle.whistle });
-  return html("div", {}, spectrogram({ ...lane, whistles: [] }, width, height, options(0)), spectrogram(lane, width, height + 40, options(40)));
+  const options = (bottom) => ({
+    across: since(lane, whistle.start_s),
+    margin: { left: 42, right: 2, top: 4, bottom },
+    chosen: (each) => each.whistle === whistle.whistle,
+  });
+  return html(
+    "div",
+    {},
+    spectrogram({ ...lane, whistles: [] }, width, height, options(0)),
+    spectrogram(lane, width, height + 40, options(40)),
+  );
 }
 
 function aligned(lanes, whistle, width, laneHeight) {
@@ -56,25 +81,48 @@ function aligned(lanes, whistle, width, laneHeight) {
     const margin = { left: 26, right: 4, top: 3, bottom };
     const across = since(lane, whistle.start_s + (lane.delay_s ?? 0));
     return [
-      spectrogram(lane, width / 2, laneHeight + bottom, { across, margin, label: lane.hydrophone, chosen: (each) => each.whistle === whistle.whistle }),
+      spectrogram(lane, width / 2, laneHeight + bottom, {
+        across,
+        margin,
+        label: lane.hydrophone,
+        chosen: (each) => each.whistle === whistle.whistle,
+      }),
       delayCurve(lane, lane.hydrophone === whistle.hydrophone, width / 2, laneHeight + bottom, { ...margin, left: 12 }),
     ];
   });
   const unit = frequencyAxis(lanes[0].band_hz).label;
-  return html("div", { class: "aligned" }, html("p", { class: "note" }, `Aligned by its delays (${unit})`), html("p", { class: "note" }, "Match with the chosen contour"), rows);
+  return html(
+    "div",
+    { class: "aligned" },
+    html("p", { class: "note" }, `Aligned by its delays (${unit})`),
+    html("p", { class: "note" }, "Match with the chosen contour"),
+    rows,
+  );
 }
 
 function delayCurve({ curve, delay_s, sigma_s, series }, own, width, height, margin) {
   const reach_s = curve?.reach_s ?? Math.max(2 * Math.abs(delay_s ?? 0), 0.01);
   const [low, high] = extent(curve?.score ?? []);
   const up = { domain: [low, high + 0.42 * (high - low)], ticks: () => [] };
-  const p = plot(width, height, axis([-reach_s, reach_s], "Delay (ms)", { unit: 0.001 }), up, { margin, grid: "x", name: "Delay curve" });
+  const p = plot(width, height, axis([-reach_s, reach_s], "Delay (ms)", { unit: 0.001 }), up, {
+    margin,
+    grid: "x",
+    name: "Delay curve",
+  });
   const places = sigma_s ? clamp(1 - Math.floor(Math.log10(1000 * sigma_s)), 0, 4) : 2;
-  const text = own ? "reference" : delay_s == null ? "no delay found" : `${number(1000 * delay_s, places)}${sigma_s ? ` ± ${number(1000 * sigma_s, places)}` : ""} ms`;
+  const text = own
+    ? "reference"
+    : delay_s == null
+      ? "no delay found"
+      : `${number(1000 * delay_s, places)}${sigma_s ? ` ± ${number(1000 * sigma_s, places)}` : ""} ms`;
   const right = (delay_s ?? 0) > 0;
   p.root.classList.add("curve");
   p.add(
-    delay_s != null && line(p, [delay_s, delay_s], [low, high + 0.12 * (high - low)], { class: "line dashed", style: { color: "var(--soft)" } }),
+    delay_s != null &&
+      line(p, [delay_s, delay_s], [low, high + 0.12 * (high - low)], {
+        class: "line dashed",
+        style: { color: "var(--soft)" },
+      }),
     curve && line(p, curve.lag_s, curve.score, { style: { color: own ? "var(--soft)" : colour(series) } }),
     tag(right ? 2 : p.width - 2, 12, text, { "text-anchor": right ? "start" : "end" }),
   );
@@ -89,7 +137,10 @@ function located(scene, height) {
       (scene.positions.length > 1 ? `; the likeliest of ${scene.positions.length}, at ${percent(best.weight)}` : "") +
       (best.track == null ? "" : `; track ${best.track}`)
     : `Not located${scene.reason ? `: ${scene.reason}` : ""}.`;
-  return [movableMap({ ...scene, ringed: true }, () => Math.max(height, 240)), html("p", { class: "note", id: "position" }, text)];
+  return [
+    movableMap({ ...scene, ringed: true }, () => Math.max(height, 240)),
+    html("p", { class: "note", id: "position" }, text),
+  ];
 }
 
 function measured(whistle) {
@@ -110,8 +161,13 @@ function measured(whistle) {
     ["Label", whistle.label],
   ];
   return [
-    html("dl", {}, facts.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, String(value))])),
-    whistle.file && html("p", { class: "note" }, `${number(whistle.file_offset_s, 2)} s into ${whistle.file.split(/[\\/]/).at(-1)}`),
+    html(
+      "dl",
+      {},
+      facts.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, String(value))]),
+    ),
+    whistle.file &&
+      html("p", { class: "note" }, `${number(whistle.file_offset_s, 2)} s into ${whistle.file.split(/[\\/]/).at(-1)}`),
   ].filter(Boolean);
 }
 
@@ -119,27 +175,52 @@ function precisionChart({ precision: points, sampled }, width) {
   const column = (name) => points.map((point) => point[name]);
   const thresholds = column("threshold");
   const across = axis([(thresholds[0] ?? 0) - 0.04, 0.94], "Lowest confidence kept", { least: 0.1 });
-  const p = plot(width, 146, across, axis([-0.04, 1.26], "Precision", { unit: 0.01, suffix: "%", least: 0.5 }), { margin: { left: 56, top: 0, right: 4 } });
+  const p = plot(width, 146, across, axis([-0.04, 1.26], "Precision", { unit: 0.01, suffix: "%", least: 0.5 }), {
+    margin: { left: 56, top: 0, right: 4 },
+  });
   if (!sampled) {
-    p.add(tag(p.width / 2, p.y(0.72), "The precision at each threshold appears here as you review.", { "text-anchor": "middle", style: { color: "var(--soft)" } }));
+    p.add(
+      tag(p.width / 2, p.y(0.72), "The precision at each threshold appears here as you review.", {
+        "text-anchor": "middle",
+        style: { color: "var(--soft)" },
+      }),
+    );
     return p.root;
   }
   const target = ({ threshold, kept, precision, low, high }) =>
-    svg("rect", { class: "target", x: p.x(threshold - 0.05), width: p.x(0.1) - p.x(0), height: p.height },
-      svg("title", {}, `${plural(kept, "whistle")} at ${threshold} or more: ${percent(precision)} real (95% interval ${percent(low)} to ${percent(high)})`));
+    svg(
+      "rect",
+      { class: "target", x: p.x(threshold - 0.05), width: p.x(0.1) - p.x(0), height: p.height },
+      svg(
+        "title",
+        {},
+        `${plural(kept, "whistle")} at ${threshold} or more: ${percent(precision)} real (95% interval ${percent(low)} to ${percent(high)})`,
+      ),
+    );
   p.add(
-    svg("path", { class: "interval", d: path(p, [...thresholds, ...[...thresholds].reverse()], [...column("high"), ...column("low").reverse()]) }),
+    svg("path", {
+      class: "interval",
+      d: path(p, [...thresholds, ...[...thresholds].reverse()], [...column("high"), ...column("low").reverse()]),
+    }),
     points.length === 1 && line(p, [thresholds[0], thresholds[0]], [points[0].low, points[0].high]),
     line(p, thresholds, column("precision")),
     dots(p, thresholds, column("precision")),
-    points.map((each) => each.precision != null && tag(p.x(each.threshold), p.y(each.precision) - 8, percent(each.precision), { "text-anchor": "middle" })),
+    points.map(
+      (each) =>
+        each.precision != null &&
+        tag(p.x(each.threshold), p.y(each.precision) - 8, percent(each.precision), { "text-anchor": "middle" }),
+    ),
     points.map(target),
   );
   return p.root;
 }
 
 function progressText({ judged, sampled, whistles, unmatched, next }) {
-  const saved = judged ? `${plural(judged, "verdict")} saved, ${number(sampled)} from the random sample of ${plural(whistles, "whistle")}.` : `No verdicts yet on ${plural(whistles, "whistle")}.`;
+  const saved = judged
+    ? `${plural(judged, "verdict")} saved, ${number(sampled)} from the random sample of ${plural(whistles, "whistle")}.`
+    : `No verdicts yet on ${plural(whistles, "whistle")}.`;
   const kept = unmatched ? ` ${number(unmatched)} more, on contours of an earlier run, are kept.` : "";
-  return saved + kept + (next == null && whistles ? " None are left." : sampled ? " The band is the 95% interval." : "");
+  return (
+    saved + kept + (next == null && whistles ? " None are left." : sampled ? " The band is the 95% interval." : "")
+  );
 }

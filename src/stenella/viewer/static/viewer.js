@@ -4,7 +4,18 @@
 const LANES_AT_ONCE = 6;
 const OPENING_FRAMES = 1000; // 8 s for dolphins
 const $ = (id) => document.getElementById(id);
-const state = { run: null, recording: null, page: 0, time_s: [0, 1], band_hz: [0, 1], heard: null, whistles: [], call: null, review: null, reviewing: false };
+const state = {
+  run: null,
+  recording: null,
+  page: 0,
+  time_s: [0, 1],
+  band_hz: [0, 1],
+  heard: null,
+  whistles: [],
+  call: null,
+  review: null,
+  reviewing: false,
+};
 const undoable = [];
 let lanes, strip;
 
@@ -14,11 +25,16 @@ function say(text) {
   Object.assign($("message"), { textContent: text, hidden: !text });
 }
 
-const address = (route, given = {}) => `api/${route}?${new URLSearchParams({ ...given, ...(state.run && { stamp: state.run.stamp }) })}`;
+const address = (route, given = {}) =>
+  `api/${route}?${new URLSearchParams({ ...given, ...(state.run && { stamp: state.run.stamp }) })}`;
 
 // Return the response, or say what went wrong and return null.
 async function request(route, given, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const options = body && {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   try {
     const response = await fetch(address(route, given), options);
     if (response.ok) return response;
@@ -38,20 +54,37 @@ const inTurn = (step) => (queue = queue.then(step).catch((error) => say(error.me
 
 // Drawing
 
-let framed = false;
-function redraw() {
+// Draw at the next frame: everything, or only the tiles if nothing else has changed.
+let [framed, changed] = [false, false];
+function redraw({ tilesOnly = false } = {}) {
   $("lanes").setAttribute("aria-busy", true);
+  changed ||= !tilesOnly;
   if (framed || !state.recording) return;
   framed = true;
   requestAnimationFrame(() => {
-    framed = false;
     const { recording, time_s, page, call } = state;
-    const hydrophones = pages(recording)[page];
-    const tilesToCome = lanes.draw({ ...state, hydrophones, chosen: call?.whistle });
-    strip = overview($("overview").clientWidth, recording, time_s);
-    $("overview").replaceChildren(strip.root);
-    $("lanes").setAttribute("aria-busy", fetchWhistles() || tilesToCome);
+    if (changed) lanes.draw({ ...state, hydrophones: pages(recording)[page], chosen: call?.whistle });
+    if (changed) strip.mark(time_s);
+    [framed, changed] = [false, false];
+    const toCome = [fetchWhistles(), lanes.tiles.want(lanes.paint(state))];
+    $("lanes").setAttribute("aria-busy", toCome.includes(true));
   });
+}
+
+function drawOverview() {
+  strip = overview($("overview").clientWidth, state.recording);
+  $("overview").replaceChildren(strip.root);
+}
+
+// Tiles arrive many to a frame's time, and painting each at once would slow the rest.
+let repainting = null;
+function tileArrived(more) {
+  const repaint = () => {
+    repainting = clearTimeout(repainting);
+    redraw({ tilesOnly: true });
+  };
+  if (more) repainting ??= setTimeout(repaint, 120);
+  else repaint();
 }
 
 // Keep the whistles in step with the view, one request at a time, and return whether they are behind.
@@ -65,7 +98,12 @@ function fetchWhistles() {
   ask("whistles", given).then((answer) => {
     [state.whistles, fetched, fetching] = [answer?.whistles ?? [], key, false];
     const outlined = state.whistles.some((each) => each.time_s) || !state.whistles.length;
-    $("hint").textContent = answer?.total > state.whistles.length ? `${number(state.whistles.length)} of ${number(answer.total)} shown, as boxes` : outlined ? "" : "Shown as boxes";
+    $("hint").textContent =
+      answer?.total > state.whistles.length
+        ? `${number(state.whistles.length)} of ${number(answer.total)} shown, as boxes`
+        : outlined
+          ? ""
+          : "Shown as boxes";
     remember();
     redraw();
   });
@@ -75,7 +113,9 @@ function fetchWhistles() {
 function drawPanels() {
   const { call, review, reviewing, recording } = state;
   const [width, height] = [$("call").clientWidth - 32, $("call").clientHeight - 24];
-  $("call").replaceChildren(...(call ? callPanel(call, recording.clock, width, height, reviewing && !call.verdict) : [helpPanel()]));
+  $("call").replaceChildren(
+    ...(call ? callPanel(call, recording.clock, width, height, reviewing && !call.verdict) : [helpPanel()]),
+  );
   $("precision").replaceChildren(precisionChart(review, $("precision").clientWidth));
   $("progress").textContent = progressText(review);
   $("start").lastChild.textContent = reviewing ? "Stop" : "Review a sample";
@@ -101,7 +141,9 @@ function remember() {
 
 function pages({ hydrophones }) {
   const size = Math.ceil(hydrophones.length / Math.ceil(hydrophones.length / LANES_AT_ONCE));
-  return Array.from({ length: Math.ceil(hydrophones.length / size) }, (_, i) => hydrophones.slice(i * size, (i + 1) * size));
+  return Array.from({ length: Math.ceil(hydrophones.length / size) }, (_, i) =>
+    hydrophones.slice(i * size, (i + 1) * size),
+  );
 }
 
 // Slide [low, high] inside the bounds, shrinking it if it is too long.
@@ -122,7 +164,8 @@ const span = () => state.time_s[1] - state.time_s[0];
 const middle = () => (state.time_s[0] + state.time_s[1]) / 2;
 const centre = (time_s, length_s = span()) => show([time_s - length_s / 2, time_s + length_s / 2]);
 const stretched = (range, factor, about) => range.map((edge) => about + (edge - about) * factor);
-const zoom = (factor, about = middle()) => show(stretched(state.time_s, Math.max(factor, (25 * state.run.frame_s) / span()), about));
+const zoom = (factor, about = middle()) =>
+  show(stretched(state.time_s, Math.max(factor, (25 * state.run.frame_s) / span()), about));
 const closeSpan = () => Math.min(span(), 2 * OPENING_FRAMES * state.run.frame_s);
 
 async function open(name) {
@@ -130,8 +173,11 @@ async function open(name) {
   if (!recording) return;
   Object.assign(state, { recording, page: 0, heard: recording.hydrophones[0], whistles: [], call: null });
   $("recording").selectedIndex = state.run.recordings.findIndex((each) => each.name === name);
-  $("hydrophones").replaceChildren(...pages(recording).map((names) => html("option", {}, `${names[0]} to ${names.at(-1)}`)));
+  $("hydrophones").replaceChildren(
+    ...pages(recording).map((names) => html("option", {}, `${names[0]} to ${names.at(-1)}`)),
+  );
   $("hydrophones").hidden = pages(recording).length < 2;
+  drawOverview();
   const length_s = OPENING_FRAMES * state.run.frame_s;
   show([recording.first_s - 0.1 * length_s, recording.first_s + 0.9 * length_s], [0, recording.usual_top_hz]);
 }
@@ -140,7 +186,9 @@ function goTo(text) {
   const { clock } = state.recording;
   const dated = clock && /^\d{4}-\d\d-\d\d/.test(text);
   const parts = text.replace(",", ".").split(":").map(Number);
-  let time_s = dated ? Date.parse(text.replace(" ", "T").replace(/Z?$/, text.length > 10 ? "Z" : "")) / 1000 - clock.epoch_s : parts.reduce((sum, part) => 60 * sum + part);
+  let time_s = dated
+    ? Date.parse(text.replace(" ", "T").replace(/Z?$/, text.length > 10 ? "Z" : "")) / 1000 - clock.epoch_s
+    : parts.reduce((sum, part) => 60 * sum + part);
   if (clock && !dated && parts.length > 1) {
     // As on the axis: a time of day, on the day in view.
     const midnight_s = Math.floor((clock.epoch_s + middle()) / 86400) * 86400 - clock.epoch_s;
@@ -160,10 +208,15 @@ async function choose(number, { follow = false } = {}) {
   state.call = call;
   if (whistle) {
     state.heard = whistle.hydrophone;
-    state.page = $("hydrophones").selectedIndex = pages(state.recording).findIndex((names) => names.includes(whistle.hydrophone));
+    state.page = $("hydrophones").selectedIndex = pages(state.recording).findIndex((names) =>
+      names.includes(whistle.hydrophone),
+    );
   }
   if (whistle && follow) {
-    state.band_hz = [Math.min(state.band_hz[0], whistle.low_hz ?? 0), Math.max(state.band_hz[1], 1.05 * whistle.high_hz)];
+    state.band_hz = [
+      Math.min(state.band_hz[0], whistle.low_hz ?? 0),
+      Math.max(state.band_hz[1], 1.05 * whistle.high_hz),
+    ];
     centre((whistle.start_s + whistle.end_s) / 2, Math.max(closeSpan(), 1.3 * (whistle.end_s - whistle.start_s)));
   }
   drawPanels();
@@ -244,16 +297,23 @@ const KEYS = {
   r: () => inTurn(() => review(!state.reviewing)),
   z: () => inTurn(undo),
   Escape: () => inTurn(() => review(false).then(() => choose(null))),
-  ...Object.fromEntries(Object.entries(ANSWERS).map(([key, [answer]]) => [key, (event) => event.repeat || inTurn(() => judge(answer))])),
+  ...Object.fromEntries(
+    Object.entries(ANSWERS).map(([key, [answer]]) => [key, (event) => event.repeat || inTurn(() => judge(answer))]),
+  ),
 };
 
 function connectControls() {
-  const key = (letter, value, text) => html("button", { value, onclick: KEYS[letter] }, html("kbd", {}, letter.toUpperCase()), text);
-  $("answers").append(...Object.entries(ANSWERS).map(([letter, words]) => key(letter, ...words)), key("z", "undo", "Undo"));
+  const key = (letter, value, text) =>
+    html("button", { value, onclick: KEYS[letter] }, html("kbd", {}, letter.toUpperCase()), text);
+  $("answers").append(
+    ...Object.entries(ANSWERS).map(([letter, words]) => key(letter, ...words)),
+    key("z", "undo", "Undo"),
+  );
   const buttons = { earlier: ",", later: ".", "zoom-in": "+", "zoom-out": "-", "zoom-all": 0, play: " ", start: "r" };
   for (const [id, letter] of Object.entries(buttons)) $(id).onclick = KEYS[letter];
   $("contours").onchange = (event) => document.body.classList.toggle("bare", !event.target.checked);
-  $("recording").onchange = ({ target }) => inTurn(() => open(state.run.recordings[target.selectedIndex].name).then(() => review(false)));
+  $("recording").onchange = ({ target }) =>
+    inTurn(() => open(state.run.recordings[target.selectedIndex].name).then(() => review(false)));
   $("hydrophones").onchange = ({ target }) => {
     state.page = target.selectedIndex;
     state.heard = pages(state.recording)[state.page][0];
@@ -272,13 +332,19 @@ function connectControls() {
     say("");
     action(event);
   });
-  addEventListener("resize", () => (drawPanels(), redraw()));
+  addEventListener("resize", () => [drawPanels, drawOverview, redraw].forEach((draw) => draw()));
 }
 
 function connectPointer() {
   let held = null;
   $("lanes").onpointerdown = (event) => {
-    held = { ...lanes.at(event), x: event.clientX, y: event.clientY, from: [state.time_s, state.band_hz], moved: false };
+    held = {
+      ...lanes.at(event),
+      x: event.clientX,
+      y: event.clientY,
+      from: [state.time_s, state.band_hz],
+      moved: false,
+    };
     $("lanes").setPointerCapture(event.pointerId);
   };
   $("lanes").onpointermove = (event) => {
@@ -286,7 +352,11 @@ function connectPointer() {
     const [across, down] = [event.clientX - held.x, event.clientY - held.y];
     held.moved ||= Math.hypot(across, down) > 4;
     const moved = (range, scale, pixels) => range.map((edge) => edge - scale.invert(pixels) + scale.invert(0));
-    if (held.moved) show(moved(held.from[0], held.plot.x, across), Math.abs(down) > 20 ? moved(held.from[1], held.plot.y, down) : held.from[1]);
+    if (held.moved)
+      show(
+        moved(held.from[0], held.plot.x, across),
+        Math.abs(down) > 20 ? moved(held.from[1], held.plot.y, down) : held.from[1],
+      );
   };
   $("lanes").onpointerup = () => {
     const clicked = held?.moved === false && held;
@@ -306,7 +376,11 @@ function connectPointer() {
   };
   $("overview").onpointerdown = $("overview").onpointermove = (event) => {
     if (event.type === "pointerdown") $("overview").setPointerCapture(event.pointerId);
-    if (event.buttons) centre(strip.x.invert(event.clientX - $("overview").getBoundingClientRect().left - LANE_MARGIN.left), closeSpan());
+    if (event.buttons)
+      centre(
+        strip.x.invert(event.clientX - $("overview").getBoundingClientRect().left - LANE_MARGIN.left),
+        closeSpan(),
+      );
   };
 }
 
@@ -315,17 +389,23 @@ async function start() {
   document.title = `${run.title} · stenella`;
   $("title").before(brand(run.simulated));
   $("title").textContent = run.title;
-  $("recording").append(...run.recordings.map(({ name, whistles }) => html("option", {}, `${name} (${plural(whistles, "whistle")})`)));
+  $("recording").append(
+    ...run.recordings.map(({ name, whistles }) => html("option", {}, `${name} (${plural(whistles, "whistle")})`)),
+  );
   $("recording").hidden = run.recordings.length < 2;
   $("play").disabled = !run.has_audio;
-  const load = async (key) => request("tile", key).then(async (response) => response && createImageBitmap(await response.blob())).catch(() => null);
-  lanes = new Lanes($("lanes"), run, new Tiles(load, redraw));
+  const load = async (key) =>
+    request("tile", key)
+      .then(async (response) => response && createImageBitmap(await response.blob()))
+      .catch(() => null);
+  lanes = new Lanes($("lanes"), run, new Tiles(load, tileArrived));
   const place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   const known = run.recordings.find(({ name }) => name === place.recording);
   state.review = await ask("review");
   await open((known ?? run.recordings.find(({ whistles }) => whistles) ?? run.recordings[0]).name);
   if (known && Number(place.end) > Number(place.start)) show([Number(place.start), Number(place.end)]);
-  if (!run.has_audio) say("These sounds were imported without their audio. To see and hear it, use: stenella run AUDIO --contours FILE");
+  if (!run.has_audio)
+    say("These sounds were imported without their audio. To see and hear it, use: stenella run AUDIO --contours FILE");
   connectControls();
   connectPointer();
   drawPanels();

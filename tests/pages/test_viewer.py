@@ -1,0 +1,81 @@
+"""The viewer, driven in a browser."""
+
+import pytest
+
+import stenella
+from stenella.results.verdicts import read_verdicts
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+MIDDLE = """(path) => {
+  const point = path.getPointAtLength(path.getTotalLength() / 2).matrixTransform(path.getScreenCTM());
+  return [point.x, point.y];
+}"""
+
+
+def settled(page):
+    expect(page.locator("#lanes")).to_have_attribute("aria-busy", "false")
+    return page.evaluate("state.time_s")
+
+
+def test_zoom_choose_a_call_judge_it_and_restart(results, page):
+    located = results.whistles[results.whistles["call"].isin(results.positions["call"])]
+    whistle = located.sort_values("snr_db").iloc[-1]
+    with stenella.view(results, browser=False) as viewer:
+        page.goto(viewer.url)
+        start_s, end_s = settled(page)
+        page.keyboard.press("+")
+        assert settled(page) == pytest.approx([(3 * start_s + end_s) / 4, (start_s + 3 * end_s) / 4])
+        page.mouse.move(400, 300)
+        page.mouse.wheel(0, 240)
+        page.wait_for_function("() => state.time_s[1] - state.time_s[0] > 5")
+        page.get_by_role("button", name="All").click()
+        assert settled(page) == pytest.approx([0, 12])
+        expect(page.locator("#lanes .contour")).to_have_count(len(results.whistles))
+        pixels = page.evaluate("() => [...lanes.canvas.getContext('2d').getImageData(60, 40, 700, 1).data]")
+        assert len(set(pixels)) > 20  # the tiles were painted
+
+        page.keyboard.press("+")
+        page.keyboard.press("+")
+        page.get_by_label("Go to a time").fill(f"{whistle['start_s']:.2f}")
+        page.keyboard.press("Enter")
+        settled(page)
+        page.mouse.click(*page.locator(f'#lanes [data-whistle="{whistle["whistle"]}"]').evaluate(MIDDLE))
+        expect(page.locator("#call h2")).to_have_text(f"Call {whistle['call']}")
+        expect(page.locator("#call image")).to_have_count(4)
+        expect(page.locator("#call .curve")).to_have_count(4)
+        expect(page.locator("#call .hyperbola")).to_have_count(3)
+        expect(page.locator("#position")).to_contain_text("East")
+
+        page.get_by_label("Speed").select_option("0.25")
+        with page.expect_response("**/api/sound*speed=0.25*") as sound:
+            page.keyboard.press("Space")
+        assert sound.value.ok
+
+        page.keyboard.press("n")
+        expect(page.locator("#call .verdict")).to_have_text("Judged: noise")
+        page.goto("about:blank")
+
+    with stenella.view(results, browser=False) as viewer:
+        page.goto(viewer.url + "#" + f"recording={whistle['recording']}&start=0&end=12")
+        settled(page)
+        expect(page.locator("#lanes .rejected")).to_have_attribute("data-whistle", str(whistle["whistle"]))
+        expect(page.locator("#progress")).to_contain_text("1 verdict saved, 0 from the random sample")
+        page.goto("about:blank")
+
+
+def test_a_sample_is_reviewed_with_one_key_each(results, page):
+    with stenella.view(results, browser=False) as viewer:
+        page.goto(viewer.url)
+        settled(page)
+        page.keyboard.press("r")
+        expect(page.locator("#call h2")).to_contain_text("Call")
+        expect(page.locator("#call")).not_to_contain_text("confidence")
+        for key in "ynmzu":
+            page.keyboard.press(key)
+        expect(page.locator("#progress")).to_contain_text("3 verdicts saved, 3 from the random sample")
+        page.evaluate("() => queue")
+        expect(page.locator("#precision .interval")).to_be_attached()
+        page.goto("about:blank")
+
+    assert [each.answer for each in read_verdicts(results.folder)] == ["whistle", "noise", "unsure"]
