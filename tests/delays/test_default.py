@@ -8,7 +8,7 @@ from scipy import signal
 from stenella import simulation as sim
 from stenella.delays.default import estimate_delay, estimate_delays
 from stenella.delays.gcc import WEIGHTINGS, gcc
-from stenella.records import Contour
+from stenella.records import Contour, Lag
 from stenella.settings.tracing import PRESETS
 
 RATE_HZ, COUNT = 48_000, 60_000
@@ -240,11 +240,11 @@ def test_a_call_that_one_channel_holds_twice_keeps_the_other_lag():
 
     found = estimate(audio, curve=True)
 
-    assert sorted([found.delay_s, found.others[0].delay_s]) == pytest.approx([-0.2, 0.2], abs=0.002)
-    assert found.confidence + sum(lag.probability for lag in found.others) <= 1
-    assert np.trapezoid(found.curve.score, found.curve.lag_s) == pytest.approx(
-        found.confidence + found.others[0].probability, abs=0.1
-    )
+    lags = [Lag(found.delay_s, found.sigma_s, found.confidence), *found.others]
+    for delay_s in (-0.2, 0.2):
+        assert sum(lag.probability for lag in lags if abs(lag.delay_s - delay_s) < 0.003) > 0.03
+    assert 0.9 < sum(lag.probability for lag in lags) <= 1.01
+    assert np.trapezoid(found.curve.score, found.curve.lag_s) == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(("start_s", "delay_s"), [(-0.15, 0.1), (0.85, 0.2), (0.05, -0.25)])

@@ -13,9 +13,9 @@ from stenella.training.delay.scenes import random_scene  # noqa: E402
 
 def test_the_chooser_ignores_order_and_padding_and_its_masses_sum_to_one():
     torch.manual_seed(0)
-    model = Chooser(torch.zeros(len(FEATURES)), torch.ones(len(FEATURES))).eval()
-    readings = torch.randn(1, 5, len(FEATURES))
+    readings = torch.rand(1, 5, len(FEATURES))
     readings[..., FEATURES.index("tonal")], readings[..., FEATURES.index("broadband")] = 1, 0
+    model = Chooser(readings).eval()
 
     log_mass, _, nothing = model(readings)
     again, *_ = model(torch.cat([readings.flip(1), torch.zeros(1, 3, len(FEATURES))], dim=1))

@@ -155,7 +155,7 @@ def _view(spectra: np.ndarray, size: int) -> View:
     spread = np.add.reduceat(power, edges) / np.maximum(np.diff(edges, append=len(power)), 1)
     score = fft.irfft(cross, size)
     score *= 1 / deviation
-    return View(score, spread * (float(_TAPER @ _TAPER) / size / deviation**2) + 1e-20)
+    return View(score, spread.astype(float) * (float(_TAPER @ _TAPER) / size / deviation**2) + 1e-20)
 
 
 def _refine(view: View, lag: int, sign: float) -> tuple[float, float]:
@@ -163,12 +163,13 @@ def _refine(view: View, lag: int, sign: float) -> tuple[float, float]:
     window = view.score.take(np.arange(lag - _WINDOW, lag + _WINDOW), mode="wrap") * _TAPER
     cross = sign * fft.rfft(fft.ifftshift(window))
     share = float(_TAPER @ _TAPER) / len(view.score)
-    # The shared power, smoothed until its estimate is clear of the noise; then what is left of each line beside it.
-    width = int(np.clip(4000 / float(view.score[lag]) ** 2, 3, _WINDOW // 2)) | 1
-    shared = np.abs(np.convolve(cross, np.hanning(width + 2)[1:-1] * (2 / (width + 1)), "same"))
-    shared = np.sqrt(np.maximum(shared**2 - view.spread * (3 / width), 0.01 * shared**2))
-    noise = view.spread * np.clip(1 - shared**2 * share / view.spread, 0.01, 1)
-    weights, spin, shift, bend = shared / np.maximum(noise, 1e-3 * noise.mean()), 2 * np.pi * _CYCLES, 0.0, 1e-30
+    # Each line's shared part over its noise, smoothed until it stands clear of its own error.
+    width = int(np.clip(4000 / (float(view.score[lag]) ** 2 + 1), 3, _WINDOW // 2)) | 1
+    spread = np.maximum(view.spread, 0.02 * float(view.spread @ view.spread) / view.spread.sum())  # empty bands leak
+    clear = power_of(np.convolve(cross / np.sqrt(spread), np.hanning(width + 2)[1:-1] * (2 / (width + 1)), "same"))
+    clear = np.maximum(clear - 3 / width, 0.01 * clear)
+    shared, noise = np.sqrt(clear * view.spread), spread * np.clip(1 - clear * share, 0.01, 1)
+    weights, spin, shift, bend = shared / noise, 2 * np.pi * _CYCLES, 0.0, 1e-30
     for _ in range(3):
         turned = cross * phasors(_CYCLES * shift)
         bend = float((weights * spin**2) @ np.maximum(turned.real, 0.5 * shared)) + 1e-30

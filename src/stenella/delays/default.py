@@ -118,7 +118,9 @@ class Clip:
             best = sightings(pair, max_delay_s, scraps=32, traces=10)[:_DEEP_SIGHTINGS]
             best = [each for each in best if each.nats > _FAINTEST_NATS]
         else:
-            best = [each for each in sightings(pair, max_delay_s, scraps=3, traces=2)[:1] if each.nats > _QUICK_NATS]
+            best = sightings(pair, max_delay_s, scraps=3, traces=2)
+            plain = best and best[0].nats > _QUICK_NATS and not any(_rivals(each, best[0], self.scale) for each in best)
+            best = best[:1] if plain else []
         return [(each, _readings_of(each, pair, max_delay_s)) for each in best]
 
     def together(
@@ -139,6 +141,12 @@ class Clip:
             found += [each._replace(features=each.features | context | shared.support(each.delay_s)) for each in own]
         deep = {"deep": 1, "reach": reach_of((-max_delay_s, max_delay_s), self.scale.hop_s)}
         return [each._replace(features=each.features | deep) for each in found]
+
+
+def _rivals(sighting: Sighting, best: Sighting, scale: Scale) -> bool:
+    """Whether it is nearly as good at quite another lag, as the next turn of a trill or a second animal is."""
+    apart_s = abs(sighting.lag_s - (best.lag_s if sighting.louder == best.louder else -best.lag_s))
+    return sighting.nats > 0.75 * best.nats and apart_s > 6 * scale.hop_s
 
 
 def _readings_of(sighting: Sighting, pair: tuple[Heard, Heard], max_delay_s: float) -> list[Candidate]:

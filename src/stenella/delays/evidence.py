@@ -4,6 +4,8 @@ import numpy as np
 
 from stenella.compiled import kernel
 
+NOISE_NATS, NOISE_DEVIATION = -0.72, 0.9  # of one point of a slide over noise alone
+
 _GUARD_BINS, _FLANK_BINS, _FLANK_FRAMES = 2, 6, 5
 # These turn sums of flank amplitudes into a level that noise alone, of mean amplitude 0.886, seldom takes past 1.
 _LASTING = 0.93 / (0.886 * _FLANK_BINS)

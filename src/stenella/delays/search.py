@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenella.delays.evidence import contrast
+from stenella.delays.evidence import NOISE_DEVIATION, NOISE_NATS, contrast
 from stenella.delays.ridges import Ridge, best_ridges, padded
 from stenella.delays.sliding import peaks, slide
 from stenella.records import Channel, Contour
 
 _LOUD_NATS = 40  # noise alone reaches about 15; a ridge this good overshadows the paths that end after it
 _LEAD_NATS = 15  # a scrap counts for no more than this above what the other hydrophone gives it
+_CLEAR_SIGMAS = 4.2
 _ROOM_FRAMES, _ROOM_BINS = 64, 32  # how far the joint trace may grow beyond its scrap
 _SHORTEST_FRAMES, _LONGEST_FRAMES = 6, 1024
 _SMOOTHING = np.array([1, 4, 8, 10, 8, 4, 1]) / 36
@@ -68,7 +69,7 @@ def listen_again(heard: Heard) -> Heard:
 
 def sightings(pair: tuple[Heard, Heard], max_delay_s: float, *, scraps: int, traces: int) -> list[Sighting]:
     """Slide each hydrophone's best `scraps`, retrace the best `traces` of them, and return those that differ."""
-    leads = []
+    leads, traced = [], list[Sighting]()
     for side, heard in enumerate(pair):
         for ridge in (piece for whole in heard.ridges[:scraps] for piece in _pieces(whole)):
             contour = _contour(heard, ridge.first_frame, ridge.bins)
@@ -76,7 +77,13 @@ def sightings(pair: tuple[Heard, Heard], max_delay_s: float, *, scraps: int, tra
             for index in peaks(curve.score, 3) if ridge.score > _LOUD_NATS else [int(curve.score.argmax())]:
                 nats = _shared(ridge.score, float(curve.score[index]))
                 leads.append(Sighting(side, contour, float(curve.lag_s[index]), nats))
-    channel, tried, traced = pair[0].channel, 0, list[Sighting]()
+                # A loud contour needs no retracing, and reveals a call fainter than the evidence was made for.
+                sigmas = (curve.score[index] - NOISE_NATS * len(ridge.bins)) / (
+                    NOISE_DEVIATION * len(ridge.bins) ** 0.5
+                )
+                if ridge.score > 3 * len(ridge.bins) and sigmas > _CLEAR_SIGMAS and sigmas**2 / 2 > curve.score[index]:
+                    traced.append(leads.pop()._replace(nats=_shared(ridge.score, float(sigmas) ** 2 / 2)))
+    channel, tried = pair[0].channel, 0
     for lead in sorted(leads, key=lambda each: -each.nats):
         if tried < traces and not any(_same(lead, other, channel, hops=1.5) for other in traced):
             traced += _retrace(pair, lead, max_delay_s)

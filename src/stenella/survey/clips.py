@@ -109,7 +109,7 @@ def _check_free(output: Path, overwrite: bool) -> None:
 
 def _file_rows(path: Path, *, max_delay_s: float, measure: Measure) -> list[Row]:
     try:
-        audio, rate_hz = read_audio(path, 0, LONGEST_S + 0.001)
+        audio, rate_hz = read_audio(path, 0, LONGEST_S + 1)
         return _rows(str(path), audio, rate_hz, max_delay_s, measure)
     except StenellaError as error:
         return _failure(path, str(error).removeprefix(f"{path}: "))

@@ -24,10 +24,9 @@ from stenella.training.loop import Progress, fit
 
 _NEAR_HOPS = 3  # a set with no reading this near the truth has not found the sound
 _FAR_HOPS, _NEAR_HZ = 1000, 400
-_TRACEABLE_NATS = 25
-_BATCH_SETS = 96
+_TRACEABLE_NATS, _PLAIN_NATS = 25, 250
+_BATCH_SETS = 192
 _HELD_OUT = 0.05
-_JITTER = 0.06  # of each feature's deviation: keeps the network from leaning on the simulator's fine detail
 
 
 class Example(NamedTuple):
@@ -43,7 +42,7 @@ def train_delay(
     noise: Sequence[Path] = (),
     contours: Sequence[Path] = (),
     examples: int = 14_000,
-    steps: int = 8000,
+    steps: int = 4000,
     seed: int = 0,
     learning_rate: float = 4e-3,
     device: str = "cpu",
@@ -78,7 +77,8 @@ def train_delay(
 def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
     """The deep search's set, the best sighting's as a quick look has it, and one as `stenella run` would."""
     clip = Clip(scene.audio, scene.rate_hz)
-    hop_s, tonal = clip.scale.hop_s, clip.tonal(0, 1, scene.max_delay_s, deep=True)
+    deep = min(each.best_nats for each in clip.heard) < _PLAIN_NATS or rng.random() < 0.5  # it costs twice the rest
+    hop_s, tonal = clip.scale.hop_s, clip.tonal(0, 1, scene.max_delay_s, deep=deep)
     on_call = [_on_a_call(sighting, scene) for sighting, _ in tonal]
     made = [
         _example(found, np.full(len(found), real), scene.delays_s, hop_s)
@@ -87,7 +87,7 @@ def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
     ]
     if found := _as_in_a_run(scene, clip, rng):
         made.append(_example(found, np.full(len(found), True), scene.delays_s[:1], hop_s))
-    if found := clip.together(0, 1, scene.max_delay_s, tonal):
+    if deep and (found := clip.together(0, 1, scene.max_delay_s, tonal)):
         # A reading from a ridge that is not the call earns nothing by chancing on its delay.
         own = [real or not scene.calls for (_, readings), real in zip(tonal, on_call, strict=True) for _ in readings]
         worthy = np.array([True] * (len(found) - len(own)) + own)
@@ -140,22 +140,18 @@ def fit_chooser(
     held = int(_HELD_OUT * len(scenes)) + 1
     train, test = ([each for scene in part for each in scene] for part in (scenes[held:] or scenes, scenes[:held]))
     train.sort(key=lambda each: len(each.errors))
-    rows = torch.tensor(np.concatenate([each.readings for each in train]))
-    deviation = rows.std(dim=0).clamp(min=0.25)
-    jitter = _JITTER * deviation * ~((rows == 0) | (rows == 1)).all(dim=0)
+    inputs, errors = _padded(train)
     torch.set_flush_denormal(True)
     torch.manual_seed(settings["seed"])
-    model, (inputs, errors) = Chooser(rows.mean(dim=0), deviation), _padded(train)
-    shakes = jitter * torch.randn(1024, *inputs.shape[1:])  # drawing them anew would cost more than the step
+    model = Chooser(inputs[:: len(inputs) // 5000 + 1])
+    shakes = torch.randn(1024, inputs.shape[1], len(model.mean))  # drawing them anew would cost more than the step
 
     def loss(rng: np.random.Generator, device: torch.device) -> torch.Tensor:
         parts = []
         for part in np.array_split(np.sort(rng.integers(len(train), size=_BATCH_SETS)), 3):  # by size, for less padding
-            batch = inputs[part, : (width := len(train[part[-1]].errors))]
-            shaken = (
-                batch + shakes[(at := rng.integers(len(shakes) - len(part))) : at + len(part), :width] * batch.sign()
-            )
-            parts.append(surprise(model, shaken.to(device), errors[part, :width].to(device)))
+            width, at = len(train[part[-1]].errors), rng.integers(len(shakes) - len(part))
+            batch = (inputs[part, :width], errors[part, :width], shakes[at : at + len(part), :width])
+            parts.append(surprise(model, *(each.to(device) for each in batch)))
         return torch.cat(parts).mean()
 
     def optimizer(parameters: Any, lr: float) -> torch.optim.Optimizer:

@@ -134,10 +134,10 @@ def _add_whistle(draft: _Draft, contour: Contour, snr_db: float) -> None:
     # Hydrophones close together see an animal from one direction, and so with nearly the same Doppler.
     moving = rng.random() < (0.65 if draft.max_delay_s > 0.05 else 0.15)
     speed = moving * log_uniform(rng, 0.4, 3.5) / 1500
-    wander = log_uniform(rng, 0.3, 8) * (rng.random() < 0.12)
+    wander = log_uniform(rng, 0.3, 8) * (rng.random() < 0.15)
     own_fading_db = rng.uniform(1, 6) * (rng.random() < 0.2)
-    uneven_db = rng.uniform(0, 18) if rng.random() < 0.25 else abs(rng.normal(0, 1))
-    for channel, louder_db in enumerate(rng.permutation([0, uneven_db])):
+    uneven_db = rng.uniform(0, 18) if rng.random() < 0.35 else abs(rng.normal(0, 1))
+    for channel, louder_db in enumerate((uneven_db, 0) if rng.random() < 0.8 else (0, uneven_db)):
         heard = sim.fade(voice, rng, own_fading_db) if own_fading_db else voice
         heard = sim.wander(heard, rng, wander, log_uniform(rng, 0.04, 0.3)) if wander else heard
         response = {"free": None, "shallow": _shallows, "any": sim.random_echoes}[sea]
