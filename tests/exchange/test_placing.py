@@ -1,5 +1,7 @@
 """Annotations meet a run's audio: in `score`, and in `run --contours`."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ import stenella
 from stenella import StenellaError
 from stenella.exchange.silbido import write_silbido
 from stenella.records import Contour
+from stenella.results.folder import write_table
 from stenella.simulation.placing import score_positions
 
 
@@ -61,6 +64,13 @@ def test_two_tools_are_compared_without_audio(tmp_path):
     detections = silbido_file(tmp_path / "theirs.det", (1, 6020), (9, 6000))
     scores = stenella.score(detections, silbido_file(tmp_path / "mine.ann", (1, 6000), (3, 6000)))
     assert scores.loc["silbido", ["precision", "recall", "deviation_hz"]].tolist() == pytest.approx([0.5, 0.5, 20])
+
+
+def test_harmonics_are_false_only_if_they_are_scored(sweeps, tmp_path):
+    results = stenella.load(shutil.copytree(sweeps.results.folder, tmp_path / "results"))
+    write_table(results.folder, "whistles", results.whistles.assign(harmonic_of=[np.nan, np.nan, 1, np.nan]))
+    truth = silbido_file(tmp_path / "mine.ann", (1.0, 6000))
+    assert [stenella.score(results, truth, harmonics=on).loc["strict", "false"] for on in (True, False)] == [1, 0]
 
 
 @pytest.fixture(scope="module")

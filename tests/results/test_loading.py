@@ -72,6 +72,18 @@ def test_a_pip_shows_at_its_time_and_frequency(rate_hz, columns):
     assert 4000 + 26_000 * row == pytest.approx(9060, abs=63)
 
 
+def test_a_gap_stays_dark_and_leaves_the_noise_level_alone():
+    def read(start_s, end_s):
+        samples = np.random.default_rng(0).normal(5, 0.01, round((end_s - start_s) * 48_000)).astype(np.float32)
+        samples[len(samples) // 5 :] = 0
+        return samples, 48_000
+
+    levels_db = decibels(Spectrogram(read, 0.008, (0, 24_000)).power(0, 2, 500))
+
+    assert np.median(levels_db[:90]) == pytest.approx(0, abs=1)
+    assert levels_db[110:].max() < -20
+
+
 def test_tables_are_read_when_used_and_names_stay_text(tmp_path):
     write_results(tmp_path, {"effort": {"recording": ["NA"], "hydrophone": ["007"], "start_s": [0], "end_s": [1]}}, {})
     (tmp_path / "contours.csv").write_bytes(b"\xff not read")

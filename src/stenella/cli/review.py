@@ -55,6 +55,7 @@ def score(
     hydrophone: Annotated[str | None, typer.Option(help="The one that was annotated, if they don't say.")] = None,
     label: Annotated[list[str] | None, typer.Option(help="Expect only annotations with this label.")] = None,
     min_confidence: Annotated[float, typer.Option(min=0, max=1, help="Leave out less sure contours.")] = 0.0,
+    harmonics: Annotated[bool, typer.Option(help="Score harmonics too, as when they were annotated.")] = True,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Also write the scores as CSV.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
 ) -> None:
@@ -63,7 +64,9 @@ def score(
 
     if output and output.exists() and not overwrite:
         raise stenella.StenellaError(f"{output} already exists. Name another file, or replace it with --overwrite.")
-    table = stenella.score(results, truth, hydrophone=hydrophone, labels=label or (), min_confidence=min_confidence)
+    table = stenella.score(
+        results, truth, hydrophone=hydrophone, labels=label or (), min_confidence=min_confidence, harmonics=harmonics
+    )
     print(f"{'':14}", *(f"{rules:>9}" for rules in table.index))
     for name, values in table.items():
         places = {"whistles": 0, "false": 0, "deviation_hz": 1}.get(str(name), 3)

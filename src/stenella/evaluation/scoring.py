@@ -39,12 +39,14 @@ def score(
     hydrophone: str | None = None,
     labels: Collection[str] = (),
     min_confidence: float = 0.0,
+    harmonics: bool = True,
 ) -> pd.DataFrame:
     """Score results, or any tool's detections, against annotation files or folders of them.
 
     Returns a row for silbido's rules and one for the strict rules; `attrs["notes"]` says what was compared. Only the
     hydrophones and files that the annotations cover are scored, and `hydrophone` says which they were made on. Given
-    `labels`, annotations with other labels count neither way.
+    `labels`, annotations with other labels count neither way. Turn `harmonics` off if only fundamentals were
+    annotated.
     """
     source = results.folder if isinstance(results, Results) else Path(results)
     run = Results(source) if (source / RUN).exists() else None
@@ -53,7 +55,7 @@ def score(
     boxed = any(isinstance(mark.sound, Box) and mark.expected is not False for mark in marks)
     if run:
         placed = place(marks, run.timeline, {name: run.origin(name) for name in run.run["recordings"]})
-        whistles = counted(run.whistles) if boxed else run.whistles[run.whistles["kind"] != "machine"]
+        whistles = counted(run.whistles) if boxed or not harmonics else run.whistles[run.whistles["kind"] != "machine"]
         detections = _traced(run, whistles[~(whistles["confidence"] < min_confidence)], placed)
     else:
         placed, detections = _side_by_side(read_marks(source, keep_empty=True), marks, min_confidence)
@@ -84,6 +86,8 @@ def score(
         notes.append(f"Annotations of other audio, left out: {left_out:,}.")
     if boxed and run:
         notes.append("Harmonics were not scored, as the annotations are boxes.")
+    elif run and whistles["harmonic_of"].notna().any():
+        notes.append("Harmonics were scored too. If only fundamentals were annotated, give --no-harmonics.")
     notes.append(f"Hydrophones scored: {', '.join(sorted({name for _, name in placed}))}.")
     table = pd.DataFrame([loose.silbido, strict.strict], pd.Index(["silbido", "strict"], name="rules"), COLUMNS)
     table.attrs["notes"] = list(dict.fromkeys(notes))

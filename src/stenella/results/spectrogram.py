@@ -67,14 +67,16 @@ class Spectrogram:
         bins = (low_hz + (np.arange(rows) + 0.5) / rows * (high_hz - low_hz)) * length / rate_hz
         below = np.minimum(bins.astype(int), length // 2 - 1)
 
-        samples = samples - samples[:: len(samples) // 4096 + 1].mean()  # a DC offset would leak upwards
         starts = np.rint((np.arange(count) + 0.5) * (end_s - start_s) / count * rate_hz).astype(int)
         starts = np.minimum(starts, len(samples) - size).reshape(columns, frames_each)
         frames = np.lib.stride_tricks.sliding_window_view(samples, size)
         power = np.empty((columns, below[-1] + 2), np.float32)
         step = max(_FRAMES_AT_ONCE // frames_each, 1)
         for first in range(0, columns, step):
-            spectra = fft.rfft(frames[starts[first : first + step]] * _window(size), length)[..., : power.shape[1]]
+            part = frames[starts[first : first + step]]
+            part -= part.mean(axis=-1, keepdims=True)  # a DC offset would leak upwards
+            part *= _window(size)
+            spectra = fft.rfft(part, length)[..., : power.shape[1]]
             own = spectra.real**2 + spectra.imag**2
             power[first : first + step] = own[:, 0] if frames_each == 1 else (own.max(axis=1) + own.mean(axis=1)) / 2
         above_share = np.minimum(bins - below, 1).astype(np.float32)

@@ -94,8 +94,8 @@ function aligned(lanes, whistle, width, laneHeight) {
   return html(
     "div",
     { class: "aligned" },
-    html("p", { class: "note" }, `Aligned by its delays (${unit})`),
-    html("p", { class: "note" }, "Match with the chosen contour"),
+    html("p", { class: "note" }, `Aligned by delay (${unit})`),
+    html("p", { class: "note" }, "Match at each lag"),
     rows,
   );
 }
