@@ -1,5 +1,6 @@
 """`dataset`, `train` and `evaluate`."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ import typer
 
 import stenella
 from stenella.cli.app import app
+from stenella.cli.options import Overwrite, Workers
+from stenella.cli.progress import compiling_announced, progress_shown
 
 _MATERIAL, _RECIPE, _NETWORK, _PERCEPTRON = "Material", "Changes to a recipe", "CNNs", "Perceptrons"
 
@@ -30,10 +33,10 @@ Delays = Annotated[str | None, _option(_RECIPE, "How delays are drawn: uniform o
 Propagation = Annotated[str | None, _option(_RECIPE, "free-field, multipath, reverberant or mixed.")]
 Waveform = Annotated[str | None, _option(_RECIPE, "griffin-lim, direct or varied.")]
 Bins = Annotated[int | None, _option(_RECIPE, "Lags in a label: 251, 126 or 51.")]
-MaxDelay = Annotated[float | None, _option(_RECIPE, "The greatest delay in seconds; 0.625 in recipes.", "--max-delay")]
+MaxDelay = Annotated[
+    float | None, _option(_RECIPE, "The greatest delay; 0.625 in recipes.", "--max-delay", "--max-delay-s")
+]
 Seed = Annotated[int | None, _option(None, "The same seed gives the same result.", min=0)]
-Workers = Annotated[int | None, _option(None, "Threads; by default one for each core.", min=1)]
-Overwrite = Annotated[bool, _option(None, "Replace what the output holds.", "--overwrite")]
 
 
 @app.command()
@@ -81,7 +84,9 @@ def train(
     learning_rate: Annotated[float | None, _option(None, "The highest of the schedule.")] = None,
     device: Annotated[str | None, _option(None, "cpu, cuda, cuda:1, mps; by default a GPU if there is one.")] = None,
     resume: Annotated[bool, _option(None, "Carry on from the checkpoint of a stopped run.", "--resume")] = False,
-    start_from: Annotated[Path | None, _option(None, "A model to fine-tune; cnn2 is the shipped one.")] = None,
+    start_from: Annotated[
+        Path | None, _option(None, "A model to fine-tune; cnn2 or tracer is the shipped one.")
+    ] = None,
     seed: Seed = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
@@ -89,6 +94,8 @@ def train(
     annotations: Annotated[list[Path] | None, _option(_MATERIAL, "Labelled contours or reviews. Repeatable.")] = None,
     audio: Audio = None,
     noise: Noise = None,
+    machines: Annotated[list[Path] | None, _option(_MATERIAL, "Recordings of machines' tones. Repeatable.")] = None,
+    preset: Annotated[str | None, _option(_MATERIAL, "The tracer's time scale: dolphin, orca or baleen.")] = None,
     synthetic: Synthetic = None,
     credit: Annotated[list[str] | None, _option(_MATERIAL, "A credit for the model's recipe. Repeatable.")] = None,
     dataset: Annotated[str | None, _option(_NETWORK, "A recipe (1 to 5, varied) or a stored data set.")] = None,
@@ -107,9 +114,8 @@ def train(
     input_form: Annotated[str | None, _option(_PERCEPTRON, "parallel, difference, single or dct.")] = None,
     snr: Annotated[float | None, _option(_PERCEPTRON, "A ratio of amplitudes, or inf; by default 1 to 5.")] = None,
     label_sigma: Annotated[float | None, _option(_PERCEPTRON, "The label's width in samples.")] = None,
-    known_onset: Annotated[bool, _option(_PERCEPTRON, "Start each reference chirp at 0.", "--known-onset")] = False,
 ) -> None:
-    """Train a model and export it as ONNX. Needs the `train` extra."""
+    """Train a model. All but `species` need the `train` extra."""
     options = {"workers": os.cpu_count()} | _given(locals())
     with _progress(f"Training {model}") as progress:
         recipe = stenella.train(**options, progress=progress)
@@ -159,18 +165,13 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def _progress(title: str) -> Iterator[Callable[..., None]]:
-    """A bar on a terminal. In a log file, where a bar would not show until the end, a line at each tenth."""
-    from rich.console import Console
-    from rich.progress import Progress
+    stage = title
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=None)
+    def show(done: int, total: int, loss: float = math.nan) -> None:
+        nonlocal stage
+        if math.isfinite(loss) and (done % (1 + total // 50) == 0 or stage == title):  # a new stage restarts the bar
+            stage = f"{title}, loss {loss:.3f}"
+        move(stage, done, total)
 
-        def show(done: int, total: int, loss: float | None = None) -> None:
-            text = title if loss is None else f"{title}, loss {loss:.3f}"
-            bar.update(task, completed=done, total=total, description=text)
-            if not console.is_terminal and 10 * done // total > 10 * (done - 1) // total:
-                console.print(f"{text}: {done} of {total}", markup=False, highlight=False)
-
+    with compiling_announced(), progress_shown() as move:
         yield show

@@ -2,9 +2,9 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from stenella.errors import StenellaError
+from stenella.settings.run import checked
 
 RATE_HZ = 96_000
 SEGMENT_S = 2.0
@@ -47,7 +47,7 @@ RECIPES = {
 }
 
 
-def changed(recipe: Recipe | None, changes: dict[str, Any]) -> Recipe:
+def changed(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
     """The recipe with other values. One number stands for a fixed SNR, or for all examples split as the thesis does."""
     changes = dict(changes)
     if isinstance(snr_db := changes.get("snr_db"), int | float):
@@ -55,9 +55,4 @@ def changed(recipe: Recipe | None, changes: dict[str, Any]) -> Recipe:
     if isinstance(count := changes.get("examples"), int):
         held = round(0.15 * count)
         changes["examples"] = (count - 2 * held, held, held)
-    try:
-        return Recipe(**(recipe.model_dump() if recipe else {}) | changes)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = "".join(f" {part}" for part in first["loc"][:1])
-        raise StenellaError(f"Bad data set option{name}: {first['msg'].removeprefix('Value error, ')}.") from None
+    return checked(Recipe, **recipe.model_dump() | changes)

@@ -9,7 +9,7 @@ SAMPLES = 256  # on each channel, in both
 CHIRP_RATE_HZ = 16_000
 CHIRP_DELAYS = 128  # 0 to 127 samples
 CHIRP_SNRS = (np.inf, 5, 2.5, 2, 1.67, 1.25, 1)  # table 2.1, as ratios of amplitude; its eighth set mixes 1 to 5
-LATEST_ONSET = 28  # samples: leaves 100 of the most delayed chirp in the frame
+_LATEST_ONSET = 28  # of the reference: it leaves 100 of the most delayed chirp in the frame
 _CHUNK = 4096  # chirps at a time, which keeps memory near the result's own
 _SINE_PERIOD = 32  # samples: the thesis gives none, and it must be longer than the range of delays
 
@@ -33,25 +33,26 @@ def sinusoids(rng: np.random.Generator, count: int, noise: tuple[float, float] =
     return Pairs((audio / np.abs(audio).max(axis=2, keepdims=True)).astype(np.float32), delays)
 
 
-def chirps(
-    rng: np.random.Generator, count: int, snr: tuple[float, float] = (1, 5), latest_onset: int = LATEST_ONSET
-) -> Pairs:
+def chirps(rng: np.random.Generator, count: int, snr: tuple[float, float] = (1, 5)) -> Pairs:
     """Linear and quadratic chirps of 10 to 200 samples, and their delayed copies, in white noise (section 2.3.2.1).
 
-    The reference starts anywhere up to `latest_onset`. `snr` bounds the chirp's amplitude over the noise's deviation.
+    The thesis gives no frequencies: here each starts at 50 to 500 Hz and ends at 50 to 2000 Hz.
+    `snr` bounds the chirp's amplitude over the noise's deviation.
     """
     pairs = Pairs(np.empty((count, 2, SAMPLES), np.float32), np.empty(count, int))
     for first in range(0, count, _CHUNK):
         part = slice(first, first + _CHUNK)
-        pairs.audio[part], pairs.delays[part] = _some_chirps(rng, len(pairs.delays[part]), snr, latest_onset)
+        pairs.audio[part], pairs.delays[part] = _some_chirps(rng, len(pairs.delays[part]), snr)
     return pairs
 
 
-def _some_chirps(rng: np.random.Generator, count: int, snr: tuple[float, float], latest_onset: int) -> Pairs:
-    delays, onsets = rng.integers(CHIRP_DELAYS, size=count), rng.integers(latest_onset + 1, size=count)
+def _some_chirps(rng: np.random.Generator, count: int, snr: tuple[float, float]) -> Pairs:
+    delays, onsets = rng.integers(CHIRP_DELAYS, size=count), rng.integers(_LATEST_ONSET + 1, size=count)
     length = rng.integers(10, 201, (count, 1, 1)).astype(np.float32)
     power = rng.integers(1, 3, (count, 1, 1)).astype(np.float32)
-    first, last = (rng.uniform(100, 4000, (2, count, 1, 1)) / CHIRP_RATE_HZ).astype(np.float32)  # cycles a sample
+    first, last = (
+        (rng.uniform(50, top_hz, (count, 1, 1)) / CHIRP_RATE_HZ).astype(np.float32) for top_hz in (500, 2000)
+    )
     since = (np.arange(SAMPLES) - np.column_stack([onsets, onsets + delays])[..., None]).astype(np.float32)
     share = since / length
     cycles = since * (first + (last - first) * np.where(power == 1, share, share**2) / (power + 1))

@@ -23,7 +23,7 @@ from stenella.tables import read_table
 
 FORMAT = 1
 RECORD, TRUTH, LABELS = "dataset.json", "examples.csv", "labels.npy"
-_DELAYS = ("delay_s", "delay_3_s", "delay_4_s")  # of channels 2, 3 and 4
+_DELAYS = ("delay_s", "third_delay_s", "fourth_delay_s")  # of channels 2, 3 and 4
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from stenella.delays.default import estimate_delay
 from stenella.delays.gcc import WEIGHTINGS, gcc
 from stenella.delays.thesis.aed import aed
 from stenella.delays.thesis.coherence import print_peak
-from stenella.delays.thesis.learned import Network
+from stenella.delays.thesis.learned import NETWORKS, Network
 from stenella.errors import StenellaError
 from stenella.records import Delay
 from stenella.weights import SHIPPED
@@ -48,5 +48,12 @@ def estimator(method: str | Path) -> Estimator:
             "or give an ONNX file from `stenella train`."
         )
     network = Network(Path(method).resolve())
-    network.recipe()
+    kind = network.recipe().get("model")
+    if kind == "delay":
+        return partial(estimate_delay, model=network.path)
+    if kind not in NETWORKS:
+        raise StenellaError(
+            f"{method} does not estimate the delay of a clip. Give a model from `stenella train` "
+            f"{', '.join(NETWORKS)} or delay."
+        )
     return network

@@ -31,7 +31,8 @@ def pick_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return gpu or torch.device("cpu")
     if name != "cpu" and (gpu is None or name.partition(":")[0] != gpu.type):
-        raise StenellaError(f"PyTorch finds no device {name!r} here. Use --device cpu{f' or {gpu.type}' * bool(gpu)}.")
+        choices = f"cpu or {gpu.type}" if gpu else "cpu"
+        raise StenellaError(f"PyTorch finds no device {name!r} here. Use --device {choices}.")
     return torch.device(name)
 
 

@@ -22,13 +22,13 @@ TRAINERS = {
     "delay": ("delay", "train_delay"),
     "species": ("species", "train_species"),
 }
-_NEEDED = {"torch": "PyTorch", "onnx": "onnx", "onnxscript": "onnxscript"}
+_NETWORKS_NEED = {"torch": "PyTorch", "onnx": "onnx", "onnxscript": "onnxscript"}
 
 
 def train(
     model: str, output: str | Path, *, overwrite: bool = False, workers: int | None = None, **options: Any
 ) -> dict[str, Any]:
-    """Train `model`, write it to `output` as ONNX, and return its recipe: data, settings, cost and scores.
+    """Train `model`, write it to `output`, and return its recipe: data, settings, cost and scores.
 
     `options` are the command's, with underscores; docs/training.md says which each model takes. `progress` is
     called with the steps done, the steps in all and the loss. `workers` sets PyTorch's number of threads.
@@ -36,14 +36,15 @@ def train(
     model, output = model.lower(), Path(output)
     if model not in TRAINERS:
         raise StenellaError(f"There is no model {model!r} to train. Choose from {', '.join(TRAINERS)}.")
-    if missing := [name for package, name in _NEEDED.items() if not importlib.util.find_spec(package)]:
+    needed = {} if model == "species" else _NETWORKS_NEED
+    if missing := [name for package, name in needed.items() if not importlib.util.find_spec(package)]:
         raise StenellaError(f"Training needs {' and '.join(missing)}. Install with: pip install 'stenella[train]'")
     for name in ("steps", "examples", "learning_rate"):
         if options.get(name) is not None and not options[name] > 0:
             raise StenellaError(f"{_flag(name)} must be above 0.")
     if options.get("seed", 0) < 0:
         raise StenellaError("--seed cannot be negative.")
-    if TRAINERS[model][0].startswith("thesis") and output.suffix.lower() != ".onnx":
+    if model not in ("tracer", "species") and output.suffix.lower() != ".onnx":
         raise StenellaError(f"The model is one ONNX file, so name it as in -o {model}.onnx.")
     if not overwrite:
         _check_free(output, resume=options.get("resume", False))
@@ -51,7 +52,7 @@ def train(
     trainer = _trainer(model)
     if unknown := [name for name in options if name not in _option_names(trainer)]:
         raise StenellaError(f"{', '.join(map(_flag, unknown))} does not apply to training {model}.")
-    if workers:
+    if workers and needed:
         importlib.import_module("torch").set_num_threads(workers)
     return trainer(output, **options)
 

@@ -40,14 +40,10 @@ class Network:
     path: Path
 
     def recipe(self) -> dict[str, Any]:
+        """How the model was made, which `stenella train` keeps in its metadata."""
         recipe = json.loads(session(self.path).get_modelmeta().custom_metadata_map.get("recipe", "{}"))
         if recipe.get("format", 0) > _NEWEST_FORMAT:
             raise StenellaError(f"{self.path} is from a newer stenella. Upgrade to use it.")
-        if recipe.get("model") not in NETWORKS:
-            raise StenellaError(
-                f"{self.path} does not estimate the delay of a clip. Give a model from `stenella train` "
-                f"{', '.join(NETWORKS)}."
-            )
         return recipe
 
     def __call__(self, audio: np.ndarray, rate_hz: float, *, max_delay_s: float, curve: bool = False) -> Delay:

@@ -12,7 +12,7 @@ from scipy import fft
 from torch import nn
 
 from stenella.datasets.labels import gaussian_labels, q_kl
-from stenella.datasets.small import CHIRP_DELAYS, LATEST_ONSET, SAMPLES, Pairs, chirps, sinusoids
+from stenella.datasets.small import CHIRP_DELAYS, SAMPLES, Pairs, chirps, sinusoids
 from stenella.errors import StenellaError
 from stenella.training.export import export
 from stenella.training.loop import Progress, fit
@@ -26,12 +26,14 @@ _ACTIVE_SHARE, _SPARSITY_WEIGHT, _WEIGHT_DECAY = 0.1, 1e-4, 1e-6  # the thesis n
 class _Form(nn.Module):
     """One of the ways in which a pair enters the network (section 2.3.1.2), or its replica's DCT on `basis`."""
 
-    def __init__(self, form: str, basis: np.ndarray | None = None) -> None:
+    def __init__(self, form: str, training: Pairs, basis: np.ndarray | None = None) -> None:
         super().__init__()
         self.form = form
+        self.mean = nn.Buffer(torch.from_numpy(training.audio.mean(axis=0, dtype=float)).float())
         self.basis = None if basis is None else nn.Buffer(torch.from_numpy(basis))
 
     def forward(self, audio: torch.Tensor) -> torch.Tensor:
+        audio = audio - self.mean  # or the reference, which never changes, drives every unit into saturation
         if self.form == "parallel":
             return audio.flatten(1)
         if self.form == "difference":
@@ -61,11 +63,11 @@ def train_regression(
     torch.manual_seed(seed)
     if input_form == "dct":
         basis = _telling_cosines(training, validation)
-        model = nn.Sequential(_Form("dct", basis), nn.Linear(basis.shape[1], 15), nn.Tanh(), nn.Linear(15, 1))
+        model = nn.Sequential(_Form("dct", training, basis), nn.Linear(basis.shape[1], 15), nn.Tanh(), nn.Linear(15, 1))
     else:
         width = SAMPLES * (2 if input_form == "parallel" else 1)
         hidden = [nn.Linear(width, 10), nn.Tanh(), nn.Linear(10, 5), nn.Tanh()]
-        model = nn.Sequential(_Form(input_form), *hidden, nn.Linear(5, 1))
+        model = nn.Sequential(_Form(input_form, training), *hidden, nn.Linear(5, 1))
     audio, delays = torch.from_numpy(training.audio), torch.from_numpy(training.delays).float()
 
     def loss(_: np.random.Generator, where: torch.device) -> torch.Tensor:
@@ -83,10 +85,9 @@ def train_discrete(
     *,
     snr: float | None = None,
     label_sigma: float | None = None,
-    known_onset: bool = False,
     examples: int = 400_000,
     steps: int = 40_000,
-    learning_rate: float = 0.003,
+    learning_rate: float = 0.006,
     seed: int = 0,
     device: str = "auto",
     resume: bool = False,
@@ -103,14 +104,16 @@ def train_discrete(
     if not (0 < sigma < math.inf and (snr is None or snr > 0)):
         raise StenellaError("--snr and --label-sigma must be above 0.")
     rng = np.random.default_rng(seed)
-    draw = partial(chirps, rng, snr=(snr, snr) if snr else (1, 5), latest_onset=0 if known_onset else LATEST_ONSET)
+    draw = partial(chirps, rng, snr=(snr, snr) if snr else (1, 5))
     test, training = draw(_TEST_EXAMPLES), draw(min(examples, steps * _BATCH))
     torch.manual_seed(seed)
     units = 30 if name == "mlp-impulse" else 128
     hidden = nn.Sequential(nn.Flatten(), nn.Linear(2 * SAMPLES, units), nn.Sigmoid())
     if name == "mlp-gaussian":
         hidden.extend([nn.Dropout(0.4), nn.Linear(units, units), nn.Sigmoid(), nn.Dropout(0.4)])
-    model = nn.Sequential(hidden, nn.Linear(units, CHIRP_DELAYS))
+    output_layer = nn.Linear(units, CHIRP_DELAYS)
+    nn.init.zeros_(output_layer.weight)  # the target is nearly all zeros, and random outputs would drown it
+    model = nn.Sequential(hidden, output_layer)
     middle = (CHIRP_DELAYS - 1) / 2
     bells = gaussian_labels(np.arange(CHIRP_DELAYS) - middle, middle, CHIRP_DELAYS, sigma)
     labels = torch.from_numpy(bells / bells.max(axis=1, keepdims=True))
@@ -118,7 +121,7 @@ def train_discrete(
     def loss(rng: np.random.Generator, where: torch.device) -> torch.Tensor:
         batch = rng.integers(len(training.delays), size=_BATCH)
         active = hidden(torch.from_numpy(training.audio[batch]).to(where))
-        misfit = (model[1](active) - labels[training.delays[batch]].to(where)).square().sum(dim=1).mean()
+        misfit = (output_layer(active) - labels[training.delays[batch]].to(where)).square().sum(dim=1).mean()
         return misfit + _SPARSITY_WEIGHT * _sparsity(active) if name == "mlp-impulse" else misfit
 
     def scores(curves: np.ndarray) -> dict[str, float]:
@@ -127,7 +130,7 @@ def train_discrete(
         }
 
     recipe: dict[str, Any] = {"model": name, "snr": str(snr or "1 to 5"), "label_sigma": sigma, "seed": seed}
-    recipe |= {"known_onset": known_onset, "examples": len(training.delays)}
+    recipe["examples"] = len(training.delays)
     run: dict[str, Any] = {"steps": steps, "seed": seed, "device": device, "resume": resume, "progress": progress}
     adam = partial(torch.optim.Adam, weight_decay=_WEIGHT_DECAY * (name == "mlp-impulse"), fused=True)
     recipe["training"] = fit(model, loss, output, learning_rate=learning_rate, optimizer=adam, settings=recipe, **run)
