@@ -18,8 +18,9 @@ class Ahmed:
 
     Departures: the table's T = 1 s is read as one frame, so chirp rates are in hertz a frame. It gives no measurement
     noise, so σ_f serves for that too. A birth gets the weight 1 / (|Z| + 1), and is first updated by the next frame:
-    updated by its own peak, every peak would be reported. The filter starts empty, since the paper's random first components die within a
-    frame. The paper plots unconnected estimates; here those of one label are a contour, if there are ten or more.
+    updated by its own peak, every peak would be reported. The filter starts empty, since the paper's random first
+    components die within a frame. The paper plots unconnected estimates; here those of one label are a contour, if
+    there are ten or more.
     """
 
     clutter_rate: float = 5.0  # r, false peaks a frame

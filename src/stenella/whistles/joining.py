@@ -13,7 +13,7 @@ _LARGEST_STEP_BINS = 24
 _BACK = np.array([0, 1, 2, 4, 6, 9, 13, 19, 27])  # the peaks of each piece that the network sees, from the gap
 _ACROSS = np.linspace(0, 1, 14)[1:-1]
 _MOST_RIVALS = 6
-PASSES = (2.0, 0.0)  # the least logit to join: sure joins come first, and give the doubtful ones longer pieces
+PASSES = (2.0, -0.7)  # the least logit to join: sure joins come first, and give the doubtful ones longer pieces
 
 
 def join(pieces: Pieces, snr: np.ndarray, model: Path) -> Pieces:

@@ -6,7 +6,8 @@ import numpy as np
 
 from stenella import weights
 from stenella.records import Channel
-from stenella.whistles.paths import Relations
+from stenella.settings.tracing import Scale
+from stenella.whistles.relations import Relations
 from stenella.whistles.pieces import Pieces
 from stenella.whistles.ridges import FRAMES_A_ROW, level_at
 
@@ -20,11 +21,12 @@ def judge(features: np.ndarray, model: Path) -> np.ndarray:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def describe(paths: Pieces, relations: Relations, channel: Channel, dolphins: bool) -> np.ndarray:
+def describe(paths: Pieces, relations: Relations, channel: Channel, scale: Scale) -> np.ndarray:
     """What the judge sees of each path: its evidence, its shape, its sound and its company: (path, feature).
 
-    Only for `dolphins` does the frequency itself count: a steady tone at 3 kHz is then most likely sonar.
+    Only on a dolphin's scale does the frequency itself count: a steady tone at 3 kHz is then most likely sonar.
     """
+    dolphins = scale.frame_s < 0.012 and scale.high_hz >= 20_000
     peaks, owner, sizes = paths.peaks, paths.owner, paths.sizes
     frame, chance = FRAMES_A_ROW * peaks.row, 1 / (1 + np.exp(-peaks.logit))
     level = level_at(channel.snr, frame, peaks.bin)
@@ -32,7 +34,7 @@ def describe(paths: Pieces, relations: Relations, channel: Channel, dolphins: bo
     machine /= strength
     sureness, pitch = strength / sizes, paths.mean(peaks.bin)
     evidence = [np.log(sizes), np.log(strength), sureness, paths.mean(peaks.logit), paths.max(peaks.logit), machine]
-    evidence += [paths.mean(peaks.logit < -2.8), paths.mean(peaks.logit > 0.5), paths.max(-peaks.machine)]
+    evidence += [paths.mean(peaks.logit < -1), paths.mean(peaks.logit > 2), paths.max(-peaks.machine)]
 
     along = (peaks.row - paths.mean(peaks.row)[owner]) / sizes[owner]
     off_mean = peaks.bin - pitch[owner]

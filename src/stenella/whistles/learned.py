@@ -1,4 +1,4 @@
-"""The default tracer: ridge evidence, GM-PHD, joining, smoothing and judging."""
+"""The default tracer: ridge evidence, GM-PHD, joining, a second look, and judging."""
 
 from pathlib import Path
 
@@ -9,33 +9,27 @@ from stenella.records import Channel, Contour
 from stenella.settings.tracing import Scale
 from stenella.whistles import joining, judging, paths, pieces, ridges
 from stenella.whistles.pieces import Pieces
+from stenella.whistles.relations import Relations, relate
 from stenella.whistles.ridges import FRAMES_A_ROW
 
 SHIPPED = weights.SHIPPED / "tracer"
-RIDGES, JOINS, JUDGE = "ridges.onnx", "joins.onnx", "judge.onnx"
+MODELS = RIDGES, JOINS, REFINE, JUDGE = "ridges.onnx", "joins.onnx", "refine.onnx", "judge.onnx"
 _LEAST_CONFIDENCE = 0.5
 _SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT = 18, 0.9  # a scrap of under 150 ms is worth listing only when it is sure
 
 
 def trace_channel(channel: Channel, scale: Scale, folder: Path) -> list[Contour]:
-    found = pieces.follow(ridges.find_peaks(channel, folder / RIDGES))
-    found, relations, features = candidates(joining.join(found, channel.snr, folder / JOINS), channel, scale)
+    peaks = ridges.find_peaks(channel, folder / RIDGES)
+    chains = joining.join(pieces.follow(peaks), channel.snr, folder / JOINS)
+    found = paths.refine(paths.fill(chains), channel, folder / REFINE)
     if not len(found):
         return []
-    return decide(found, relations, judging.judge(features, folder / JUDGE), channel)
+    relations = relate(found)
+    chances = judging.judge(judging.describe(found, relations, channel, scale), folder / JUDGE)
+    return decide(found, relations, chances, channel)
 
 
-def candidates(chains: Pieces, channel: Channel, scale: Scale) -> tuple[Pieces, paths.Relations, np.ndarray]:
-    """Smooth paths in order of their start, their relations, and what the judge sees of them."""
-    found = paths.fill(chains)
-    rank = np.argsort(np.argsort(found.peaks.row[found.first], kind="stable"))
-    found = pieces.group(found.peaks, rank[found.owner])
-    relations = paths.relate(found, found.sum(1 / (1 + np.exp(-found.peaks.logit))))
-    dolphins = scale.frame_s < 0.012 and scale.high_hz >= 20_000
-    return found, relations, judging.describe(found, relations, channel, dolphins)
-
-
-def decide(found: Pieces, relations: paths.Relations, chances: np.ndarray, channel: Channel) -> list[Contour]:
+def decide(found: Pieces, relations: Relations, chances: np.ndarray, channel: Channel) -> list[Contour]:
     """The contours worth reporting."""
     _, whistle, machine = chances.T
     is_whistle = whistle >= np.where(found.sizes <= _SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT, _LEAST_CONFIDENCE)

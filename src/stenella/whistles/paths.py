@@ -1,125 +1,71 @@
-"""From joined pieces to smooth paths with a point in every row, and how the paths relate to each other."""
+"""From joined pieces to paths with a point in every row, which a second look along the sound then corrects."""
 
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
-from stenella import tracking
-from stenella.compiled import kernel
-from stenella.whistles.pieces import Pieces
+from stenella import tracking, weights
+from stenella.records import Channel
+from stenella.whistles.pieces import Pieces, group
 from stenella.whistles.ridges import Peaks
+from stenella.whistles.strips import strips
 
-_END_LOGIT = -0.7  # a path's ends are trimmed while the evidence there is, on balance, weaker than this
-_FEWEST_PEAKS = 5
+OUTPUTS = ("on", "change", "shift", "machine")  # of the second look, for each row; all but the shift are logits
+
+_ROUGH_LOGIT, _END_LOGIT = -1.7, -0.4  # ends are trimmed while the evidence there is, on balance, weaker than these
+_FEWEST_PEAKS = 4
 _MISSING_LOGIT = -3.0
-_SMOOTH = tracking.constant_velocity([0.05], [4.0])  # bins and rows
-
-_ECHO_ROWS = 45  # the latest echo that is looked for: 360 ms for dolphins
-_CONTEXT_ROWS = 750  # and how far away another path still tells something: 6 s
+_MARGIN_ROWS = 8  # the second look goes this far beyond each end
+_CHANGE_CHANCE = 0.4
+_SMOOTH = tracking.constant_velocity([0.1], [4.0])  # bins and rows
+_CHUNK_ROWS = 8192
 
 
 def fill(chains: Pieces) -> Pieces:
-    """Trim each chain's faint ends, smooth it backwards, and bridge its gaps."""
-    chains = _trim(chains)
-    peaks, first = chains.peaks, chains.first
-    sizes = peaks.row[chains.last] - peaks.row[first] + 1
-    bounds = np.concatenate([[0], np.cumsum(sizes)])
-    shift = peaks.row[first] - bounds[:-1]
-    row, seen = np.arange(bounds[-1]) + np.repeat(shift, sizes), peaks.row - shift[chains.owner]
+    """Smooth each chain backwards, bridge its gaps, and carry it on a little way at each end."""
+    chains = _trim(chains, _ROUGH_LOGIT)
+    peaks, first, last = chains.peaks, chains.first, chains.last
+    sizes = peaks.row[last] - peaks.row[first] + 1 + 2 * _MARGIN_ROWS
+    bounds, owner = np.concatenate([[0], np.cumsum(sizes)]), np.repeat(np.arange(len(sizes)), sizes)
+    shift = peaks.row[first] - _MARGIN_ROWS - bounds[:-1]
+    row, seen = np.arange(bounds[-1]) + shift[owner], peaks.row - shift[chains.owner]
     place, variance, logit, machine = np.array([[np.nan], [1], [_MISSING_LOGIT], [0]]).repeat(len(row), axis=1)
     place[seen], logit[seen], machine[seen] = peaks.bin, peaks.logit, peaks.machine
     variance[seen] = 0.01 + 0.15 / (1 + np.exp(peaks.logit))
-    state, _ = tracking.smooth(_SMOOTH, row, place, variance[:, None, None], np.repeat(first, sizes))
+    place[bounds[:-1]], variance[bounds[:-1]] = peaks.bin[first], 1e6  # the smoother needs a start, however vague
+    state, _ = tracking.smooth(_SMOOTH, row, place, variance[:, None, None], owner)
     return Pieces(Peaks(row, state[:, 0].clip(0.5), state[:, 1].copy(), logit, machine), bounds)
 
 
-def _trim(chains: Pieces) -> Pieces:
+def refine(paths: Pieces, channel: Channel, model: Path) -> Pieces:
+    """Move each path onto its sound, cut it where it passes to another, and trim it to where the sound lasts.
+
+    The paths come back in order of their start.
+    """
+    if not len(paths):
+        return paths
+    network, peaks = weights.session(model), paths.peaks
+    answers = [network.run(None, {"strips": strips(part, channel)[None]})[0][0] for part in paths.chunks(_CHUNK_ROWS)]
+    on, change, shift, machine = np.concatenate(answers).T.astype(float, order="C")
+    first_bin, last_bin = (hz / channel.bin_hz for hz in channel.band_hz)
+    inside = (
+        (peaks.row >= 0) & (2 * peaks.row < len(channel.snr)) & (peaks.bin > first_bin - 1) & (peaks.bin < last_bin)
+    )
+    place = (peaks.bin + shift).clip(0.5)
+    chance = np.convolve(1 / (1 + np.exp(-change)), [0.25, 0.5, 0.25], "same")
+    cuts = (chance > _CHANGE_CHANCE) & (chance > np.roll(chance, 1)) & (chance >= np.roll(chance, -1))
+    cuts[paths.first] = True
+    moved = Peaks(peaks.row, place, peaks.slope, np.where(inside, on.clip(-6, 6), -99), machine)
+    parts = _trim(Pieces(moved, np.append(np.flatnonzero(cuts), len(cuts))), _END_LOGIT)
+    rank = np.argsort(np.argsort(parts.peaks.row[parts.first], kind="stable"))
+    return group(parts.peaks, rank[parts.owner])
+
+
+def _trim(chains: Pieces, least_logit: float) -> Pieces:
     """Keep the run of each chain in which the evidence adds up to most."""
-    gain, owner, at = chains.peaks.logit - _END_LOGIT, chains.owner, np.arange(len(chains.peaks.row))
+    gain, owner, at = chains.peaks.logit - least_logit, chains.owner, np.arange(len(chains.peaks.row))
     after = np.cumsum(gain)
     stop = chains.max(np.where(after == chains.max(after)[owner], at, -1))
     before = np.where(at <= stop[owner], gain - after, -np.inf)
     start = chains.max(np.where(before == chains.max(before)[owner], at, -1))
     return chains.where((at >= start[owner]) & (at <= stop[owner]) & (stop - start + 1 >= _FEWEST_PEAKS)[owner])
-
-
-class Relations(NamedTuple):
-    """For each path, how the others bear on it."""
-
-    covered: np.ndarray  # the share of it that lies on stronger paths
-    echo_share: np.ndarray  # the most of it that lies on one earlier path, delayed;
-    echo_of: np.ndarray  # that path, or itself;
-    echo_rows: np.ndarray  # and the delay
-    twin_miss: np.ndarray  # the least mean difference in bins from a path at another time, laid on it,
-    twin: np.ndarray  # and that path, or itself
-    harmonic_of: np.ndarray  # the lowest path of which it is a harmonic, or itself
-    parallels: np.ndarray  # the number of paths that begin and end with it
-
-
-def relate(paths: Pieces, strength: np.ndarray) -> Relations:
-    """`paths` must be filled, and in order of their start."""
-    zeros, own = np.zeros((4, len(paths))), np.tile(np.arange(len(paths)), (4, 1))
-    found = Relations(zeros[0], zeros[1], own[0], zeros[2], zeros[3] + 8, own[1], own[2], 0 * own[3])
-    covered = np.zeros(len(paths.peaks.row))
-    _relate(paths.peaks.row[paths.first], paths.bounds, paths.peaks.bin, strength, covered, found)
-    return found._replace(covered=paths.mean(covered))
-
-
-@kernel
-def _relate(
-    start: np.ndarray, bounds: np.ndarray, place: np.ndarray, strength: np.ndarray, covered: np.ndarray, out: Relations
-) -> None:
-    first = 0
-    for one in range(len(start)):
-        mine = place[bounds[one] : bounds[one + 1]]
-        lowest = np.inf
-        while start[first] + bounds[first + 1] - bounds[first] < start[one] - _CONTEXT_ROWS:
-            first += 1
-        for other in range(first, len(start)):
-            ahead = start[one] - start[other]  # my point `at` is in the row of their point `at + ahead`
-            if -ahead > len(mine) + _CONTEXT_ROWS:
-                break
-            if other == one:
-                continue
-            theirs = place[bounds[other] : bounds[other + 1]]
-            low, high = max(-ahead, 0), min(len(mine), len(theirs) - ahead)
-            if high <= low and abs(len(mine) - len(theirs)) <= 2 + len(mine) // 4:
-                miss = 0.0
-                for at in range(min(len(mine), len(theirs))):
-                    miss += abs(mine[at] - theirs[at]) / min(len(mine), len(theirs))
-                if miss < out.twin_miss[one]:
-                    out.twin_miss[one], out.twin[one] = miss, other
-            if high > low:
-                out.parallels[one] += high - low > 0.7 * max(len(mine), len(theirs))
-                ratio = _harmonic_ratio(mine[low:high], theirs[low + ahead : high + ahead], min(len(mine), len(theirs)))
-                if ratio > 0 and 1 / ratio < lowest:
-                    lowest, out.harmonic_of[one] = 1 / ratio, other
-                for at in range(low, high if strength[other] > strength[one] else low):
-                    if abs(mine[at] - theirs[at + ahead]) < 2.5:
-                        covered[bounds[one] + at] = 1
-            for lag in range(max(ahead - len(theirs), 2), min(ahead + len(mine), _ECHO_ROWS)):
-                low, high = max(lag - ahead, 0), min(len(mine), len(theirs) + lag - ahead)
-                middle, near = (low + high) // 2, 0.0
-                if high > low and abs(mine[middle] - theirs[middle + ahead - lag]) < 1.5:
-                    for at in range(low, high):
-                        near += max(1 - ((mine[at] - theirs[at + ahead - lag]) / 1.2) ** 2, 0) / len(mine)
-                if near > out.echo_share[one]:
-                    out.echo_share[one], out.echo_of[one], out.echo_rows[one] = near, other, lag
-
-
-@kernel
-def _harmonic_ratio(upper: np.ndarray, lower: np.ndarray, shorter: int) -> float:
-    """The ratio n / m if these overlapping parts are the nth and mth harmonics of one sound, and otherwise 0."""
-    count, middle = len(upper), len(upper) // 2
-    if count < 5 or count < 0.5 * shorter:
-        return 0.0
-    for m in range(1, 5):  # with m above 1 the fundamental was not traced, and chance fits more easily
-        n = round(m * upper[middle] / lower[middle])
-        if n <= m or (m > 1 and (n > m + 2 or count < 15)):
-            continue
-        fit = 0.0
-        for at in range(count):
-            fit += max(1 - (m * upper[at] - n * lower[at]) ** 2 / (m * m + n * n) * (2 if m == 1 else 5), 0) / count
-        if fit > 0.6:
-            return n / m
-    return 0.0

@@ -1,6 +1,8 @@
 """Follow ridge peaks with the GM-PHD filter, into pieces that each belong to one sound."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -52,6 +54,12 @@ class Pieces:
 
     def max(self, values: np.ndarray) -> np.ndarray:
         return np.maximum.reduceat(values, self.first)
+
+    def chunks(self, size: int) -> Iterator["Pieces"]:
+        """Whole pieces, about `size` peaks at a time."""
+        for low, high in pairwise([*np.flatnonzero(np.diff(self.first // size, prepend=-1)), len(self)]):
+            bounds = self.bounds[low : high + 1]
+            yield Pieces(Peaks(*(column[bounds[0] : bounds[-1]] for column in self.peaks)), bounds - bounds[0])
 
     def where(self, keep: np.ndarray) -> "Pieces":
         """Only the peaks marked in `keep`."""

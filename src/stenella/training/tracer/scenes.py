@@ -151,7 +151,8 @@ def _add_chorus(stage: _Stage, material: Material, duration_s: float) -> None:
         shape = _shape(material, stage)
         start_s = (rng.choice(bursts_s) + spread_s * rng.normal()) % (duration_s + 0.2) - 0.3
         repeats = rng.integers(2, 6) if rng.random() < 0.08 else 1
-        for contour in sim.repeat_contour(sim.scale_contour(shape, start_s=start_s), rng, repeats):
+        bout = sim.repeat_contour(sim.scale_contour(shape, start_s=start_s), rng, repeats)
+        for contour in _in_parts(bout[0], rng) if repeats == 1 and rng.random() < 0.17 else bout:
             count -= 1
             if contour.start_s > duration_s or contour.freq_hz.max() > 0.6 * stage.rate_hz:
                 continue
@@ -164,6 +165,15 @@ def _add_chorus(stage: _Stage, material: Material, duration_s: float) -> None:
                 voice = sim.wander(voice, rng, rng.uniform(0, 1.5), log_uniform(rng, 0.008, 0.05))
             echoes = place if rng.random() < 0.3 else _echoes(rng, stage.rate_hz, rough)
             stage.add(voice, contour, rng.uniform(2.5, loudest_db), echoes, stage.truth)
+
+
+def _in_parts(contour: Contour, rng: np.random.Generator) -> list[Contour]:
+    """One shape as a series of separate whistles, with silences between."""
+    breaks_s = np.sort(rng.uniform(contour.start_s, contour.end_s, rng.integers(1, 4)))
+    silent = np.abs(contour.time_s[:, None] - breaks_s) < [log_uniform(rng, 0.006, 0.1) for _ in breaks_s]
+    part = np.where(silent.any(axis=1), -1, np.searchsorted(breaks_s, contour.time_s))
+    parts = [part == number for number in range(len(breaks_s) + 1)]
+    return [Contour(contour.time_s[each], contour.freq_hz[each]) for each in parts if each.sum() > 5] or [contour]
 
 
 def _add_ideal_whistles(stage: _Stage, duration_s: float) -> None:

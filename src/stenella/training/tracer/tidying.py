@@ -15,6 +15,7 @@ from stenella.training.tracer.scenes import Scene
 from stenella.whistles import joining, judging, learned
 from stenella.whistles.matching import score_contours
 from stenella.whistles.pieces import Pieces
+from stenella.whistles.relations import relate
 from stenella.whistles.ridges import FRAMES_A_ROW
 
 Examples = tuple[np.ndarray, np.ndarray]  # features and classes
@@ -101,9 +102,9 @@ def _most(sounds: np.ndarray) -> np.ndarray:
     return sounds[np.arange(len(sounds)), votes.argmax(axis=1)]
 
 
-def judge_examples(scene: Scene, chains: Pieces) -> Examples:
+def judge_examples(scene: Scene, paths: Pieces) -> Examples:
     """A path is a whistle if it would be scored as one, and a machine if it lies on one."""
-    paths, _, features = learned.candidates(chains, scene.channel, scene.scale)
+    features = judging.describe(paths, relate(paths), scene.channel, scene.scale)
     traced = [Contour(*points) for points in learned.points_of(paths, scene.channel, np.arange(len(paths)))]
     bin_hz, hop_s = scene.channel.bin_hz, scene.channel.hop_s
     whistles = [contour for contour in scene.truth if contour.kind == "whistle"]

@@ -1,0 +1,99 @@
+"""The network of the second look, which runs along each path, and its examples."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from stenella.training.export import export
+from stenella.training.loop import fit
+from stenella.training.tracer.ridges import Orthogonal
+from stenella.training.tracer.scenes import Scene
+from stenella.whistles.paths import OUTPUTS
+from stenella.whistles.pieces import Pieces
+from stenella.whistles.ridges import FRAMES_A_ROW
+from stenella.whistles.strips import strips
+
+_WIDTH, _DILATIONS = 48, (1, 2, 4, 8, 1)
+_BATCH, _ROWS = 12, 192
+_NEAR_BINS = 2.8
+_SWITCH_COST = 2.5  # in rows: a path must follow a sound for longer than this to be on it
+
+
+class Refiner(nn.Module):
+    """Dilated convolutions along the paths, laid end to end: (1, row, feature) to (1, row, output)."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(features, _WIDTH, (3, 1), padding=(1, 0))
+        self.along = nn.ModuleList(nn.Conv2d(_WIDTH, _WIDTH, (3, 1), 1, (step, 0), (step, 1)) for step in _DILATIONS)
+        self.head = nn.Linear(_WIDTH, len(OUTPUTS))
+
+    def forward(self, strips: torch.Tensor) -> torch.Tensor:
+        hidden = self.first(strips[:, :, None].permute(0, 3, 1, 2)).relu()
+        for layer in self.along:
+            hidden = (layer(hidden) + hidden).relu()
+        return self.head(hidden.permute(0, 2, 3, 1)[:, :, 0])
+
+
+def refine_examples(scene: Scene, paths: Pieces) -> tuple[np.ndarray, np.ndarray]:
+    """The strips, and for each row: whether it is on a sound, changes sound, its shift, and whether on a machine."""
+    peaks, sounds = paths.peaks, scene.truth + scene.other_tones
+    time_s = scene.channel.start_s + peaks.row * FRAMES_A_ROW * scene.channel.hop_s
+    shifts = np.full((len(sounds) + 1, len(time_s)), np.nan)  # the last row stands for no sound
+    for shift, contour in zip(shifts, sounds, strict=False):
+        shift[:] = np.interp(time_s, contour.time_s, contour.freq_hz, np.nan, np.nan) / scene.channel.bin_hz - peaks.bin
+    costs = np.where(np.abs(shifts) < _NEAR_BINS, np.abs(shifts) / (2 * _NEAR_BINS), 2.0)
+    costs[-1] = 0.9
+    sound, change = np.full(len(time_s), -1), np.zeros(len(time_s))
+    for first, stop in zip(paths.first, paths.last + 1, strict=True):
+        rivals = np.flatnonzero(costs[:, first:stop].min(axis=1) < 1)
+        sound[first:stop] = rivals[_cheapest(costs[rivals, first:stop].T)]
+        on = first + np.flatnonzero(sound[first:stop] < len(sounds))
+        for at in np.flatnonzero(np.diff(sound[on])):
+            change[max(on[at] - 1, first) : min(on[at + 1] + 2, stop)] = 1
+    machine = np.array([each.kind == "machine" for each in sounds] + [False])[sound]
+    shift = shifts[sound, np.arange(len(sound))]
+    wanted = np.column_stack([sound < len(sounds), change, np.where(np.abs(shift) < 4, shift, np.nan), machine])
+    if scene.unlabelled_machines:
+        wanted[(sound == len(sounds)) & (peaks.machine > 0)] = np.nan, 0, np.nan, 1
+    return strips(paths, scene.channel).astype(np.float16), wanted.astype(np.float32)
+
+
+def _cheapest(costs: np.ndarray) -> np.ndarray:
+    """Viterbi: the series of columns that costs least, with a price on every change."""
+    totals = costs.copy()
+    for row in range(1, len(costs) if costs.shape[1] > 1 else 0):
+        totals[row] += np.minimum(totals[row - 1], totals[row - 1].min() + _SWITCH_COST)
+    best, leaves = totals.argmin(axis=1), totals > totals.min(axis=1, keepdims=True) + _SWITCH_COST
+    for row in range(len(costs) - 2, -1, -1):
+        best[row] = best[row] if leaves[row, best[row + 1]] else best[row + 1]
+    return best
+
+
+def train_refiner(
+    examples: list[tuple[np.ndarray, np.ndarray]], output: Path, recipe: dict[str, Any], *, epochs: int, seed: int
+) -> dict[str, Any]:
+    seen, wanted = (np.concatenate(each) for each in zip(*examples, strict=True))
+    torch.manual_seed(seed)
+    model, entropy = Refiner(seen.shape[1]), functional.binary_cross_entropy_with_logits
+
+    def loss(rng: np.random.Generator, device: torch.device) -> torch.Tensor:
+        rows = (rng.integers(len(seen), size=(_BATCH, 1)) + np.arange(_ROWS)) % len(seen)
+        on, change, shift, machine = model(torch.from_numpy(seen[rows]).float()).unbind(-1)
+        is_on, changes, true_shift, is_machine = torch.from_numpy(wanted[rows]).unbind(-1)
+        miss = functional.smooth_l1_loss(shift, true_shift.nan_to_num(), reduction="none", beta=0.03)
+        return (
+            entropy(on, is_on.nan_to_num(), is_on.isfinite().float())
+            + 2 * entropy(change, changes)
+            + (miss * true_shift.isfinite()).mean()
+            + 0.4 * entropy(machine, is_machine, is_on.nan_to_num(0.5))
+        )
+
+    steps = max(epochs * len(seen) // (_BATCH * _ROWS), 100)
+    cost = fit(model, loss, output, steps=steps, learning_rate=3e-3, optimizer=Orthogonal, seed=seed, device="cpu")
+    example = {"strips": torch.zeros(1, 64, seen.shape[1])}
+    return export(model, example, output, recipe | cost | {"rows": len(seen)}, free_axes={"strips": [1]})

@@ -1,0 +1,93 @@
+"""How paths bear on each other: duplicates, echoes, repeats, harmonics and combs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stenella.compiled import kernel
+from stenella.whistles.pieces import Pieces
+
+_ECHO_ROWS = 45  # the latest echo that is looked for: 360 ms for dolphins
+_CONTEXT_ROWS = 750  # and how far away another path still tells something: 6 s
+
+
+class Relations(NamedTuple):
+    """For each path, how the others bear on it."""
+
+    covered: np.ndarray  # the share of it that lies on stronger paths
+    echo_share: np.ndarray  # the most of it that lies on one earlier path, delayed;
+    echo_of: np.ndarray  # that path, or itself;
+    echo_rows: np.ndarray  # and the delay
+    twin_miss: np.ndarray  # the least mean difference in bins from a path at another time, laid on it,
+    twin: np.ndarray  # and that path, or itself
+    harmonic_of: np.ndarray  # the lowest path of which it is a harmonic, or itself
+    parallels: np.ndarray  # the number of paths that begin and end with it
+
+
+def relate(paths: Pieces) -> Relations:
+    """`paths` must be filled, and in order of their start."""
+    zeros, own = np.zeros((4, len(paths))), np.tile(np.arange(len(paths)), (4, 1))
+    found = Relations(zeros[0], zeros[1], own[0], zeros[2], zeros[3] + 8, own[1], own[2], 0 * own[3])
+    covered, strength = np.zeros(len(paths.peaks.row)), paths.sum(1 / (1 + np.exp(-paths.peaks.logit)))
+    _relate(paths.peaks.row[paths.first], paths.bounds, paths.peaks.bin, strength, covered, found)
+    return found._replace(covered=paths.mean(covered))
+
+
+@kernel
+def _relate(
+    start: np.ndarray, bounds: np.ndarray, place: np.ndarray, strength: np.ndarray, covered: np.ndarray, out: Relations
+) -> None:
+    first = 0
+    for one in range(len(start)):
+        mine = place[bounds[one] : bounds[one + 1]]
+        lowest = np.inf
+        while start[first] + bounds[first + 1] - bounds[first] < start[one] - _CONTEXT_ROWS:
+            first += 1
+        for other in range(first, len(start)):
+            ahead = start[one] - start[other]  # my point `at` is in the row of their point `at + ahead`
+            if -ahead > len(mine) + _CONTEXT_ROWS:
+                break
+            if other == one:
+                continue
+            theirs = place[bounds[other] : bounds[other + 1]]
+            low, high = max(-ahead, 0), min(len(mine), len(theirs) - ahead)
+            if high <= low and abs(len(mine) - len(theirs)) <= 2 + len(mine) // 4:
+                miss = 0.0
+                for at in range(min(len(mine), len(theirs))):
+                    miss += abs(mine[at] - theirs[at]) / min(len(mine), len(theirs))
+                if miss < out.twin_miss[one]:
+                    out.twin_miss[one], out.twin[one] = miss, other
+            if high > low:
+                out.parallels[one] += high - low > 0.7 * max(len(mine), len(theirs))
+                ratio = _harmonic_ratio(mine[low:high], theirs[low + ahead : high + ahead], min(len(mine), len(theirs)))
+                if ratio > 0 and 1 / ratio < lowest:
+                    lowest, out.harmonic_of[one] = 1 / ratio, other
+                for at in range(low, high if strength[other] > strength[one] else low):
+                    if abs(mine[at] - theirs[at + ahead]) < 2.5:
+                        covered[bounds[one] + at] = 1
+            for lag in range(max(ahead - len(theirs), 2), min(ahead + len(mine), _ECHO_ROWS)):
+                low, high = max(lag - ahead, 0), min(len(mine), len(theirs) + lag - ahead)
+                middle, near = (low + high) // 2, 0.0
+                if high > low and abs(mine[middle] - theirs[middle + ahead - lag]) < 1.5:
+                    for at in range(low, high):
+                        near += max(1 - ((mine[at] - theirs[at + ahead - lag]) / 1.2) ** 2, 0) / len(mine)
+                if near > out.echo_share[one]:
+                    out.echo_share[one], out.echo_of[one], out.echo_rows[one] = near, other, lag
+
+
+@kernel
+def _harmonic_ratio(upper: np.ndarray, lower: np.ndarray, shorter: int) -> float:
+    """The ratio n / m if these overlapping parts are the nth and mth harmonics of one sound, and otherwise 0."""
+    count, middle = len(upper), len(upper) // 2
+    if count < 5 or count < 0.5 * shorter:
+        return 0.0
+    for m in range(1, 5):  # with m above 1 the fundamental was not traced, and chance fits more easily
+        n = round(m * upper[middle] / lower[middle])
+        if n <= m or (m > 1 and (n > m + 2 or count < 15)):
+            continue
+        fit = 0.0
+        for at in range(count):
+            fit += max(1 - (m * upper[at] - n * lower[at]) ** 2 / (m * m + n * n) * (2 if m == 1 else 5), 0) / count
+        if fit > 0.6:
+            return n / m
+    return 0.0
