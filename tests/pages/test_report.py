@@ -78,6 +78,7 @@ def test_a_run_that_found_nothing_says_what_it_heard_and_what_failed(page, tmp_p
     expect(page.locator("image")).to_have_count(1)
     expect(page.locator("#inputs")).to_contain_text(name)
     expect(page.locator("h1")).to_have_text("<b>out")
+    assert str(tmp_path) not in page.content()  # a page that is mailed keeps its author's folders out
 
 
 def test_a_name_cannot_end_the_script(page, tmp_path):

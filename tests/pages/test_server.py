@@ -114,6 +114,7 @@ def test_a_line_cut_short_loses_no_other_verdict_and_a_newer_format_is_refused(v
     path = results.folder / VERDICTS
     judge(viewer, 1, "noise")
     path.write_bytes(path.read_bytes() + b'{"format":1,"ans')
+    judge(viewer, 2, "unsure")
     judge(viewer, 2, "whistle")
     assert [each.answer for each in read_verdicts(results.folder)] == ["noise", "whistle"]
     path.write_text('{"format":2}\n')

@@ -13,7 +13,7 @@ from stenella.results.spectrogram import Spectrogram, data_url, decibels
 
 _EXAMPLES = 12
 _LANES = 4
-_SCENE_FRAMES, _EXAMPLE_FRAMES = 750, 100  # the scene's length and an example's least: 6 s and 0.8 s for dolphins
+_SCENE_FRAMES = 750  # 6 s for dolphins
 _SCENE_COLUMNS, _EXAMPLE_COLUMNS = 1200, 260
 _SCENE_REACH, _EXAMPLE_REACH = 2000, 200  # whistles are numbered in order of time, so neighbours have near numbers
 _MOST_OUTLINES = 300  # in one picture
@@ -24,9 +24,8 @@ def pictures(results: Results, tally: WhistleTally) -> tuple[Json | None, list[J
     if not tally.edges_s:
         return None, [], []
     sample = tally.whistles.rows if tally.whistles.total else tally.machines.rows
-    usual_top_hz = shapes.usual_top_hz(sample)
     lanes = _scene(results, tally, sample)
-    gallery = [_around(whistle, results.scale.frame_s) for whistle in _examples(tally)]
+    gallery = [_around(results, whistle) for whistle in _examples(tally)]
     near = [
         n for each in lanes[:1] + gallery for n in range(each["near"] - each["reach"], each["near"] + each["reach"])
     ]
@@ -48,9 +47,6 @@ def pictures(results: Results, tally: WhistleTally) -> tuple[Json | None, list[J
         step_s = 2 * (each["end_s"] - each["start_s"]) / each["columns"]
         each["whistles"] = shapes.outlines([whistles[row] for row in rows], contours, step_s)
         each["clock"] = tally.clocks.get(each["recording"])
-        top_hz = results.highest_hz(each["recording"])
-        wide_hz = (0.0, float(np.fmin(usual_top_hz, top_hz)))
-        each["band_hz"] = shapes.band_around(each, results.scale.frame_s, top_hz) if "whistle" in each else wide_hz
         if len(results.timeline):
             try:
                 each["image"] = _image(results, each)
@@ -77,9 +73,7 @@ def _scene(results: Results, tally: WhistleTally, sample: pd.DataFrame) -> list[
         reach = np.searchsorted(places_s[order], places_s[order] + 0.85 * length_s)
         first = sample.iloc[order[np.argmax(merit[reach] - merit[:-1])]]
     else:
-        first = results.effort.iloc[0] if len(results.effort) else None
-    if first is None:
-        return []
+        first = results.effort.iloc[0]
     recording, start_s = first["recording"], first["start_s"] - 0.04 * length_s
     effort = results.effort
     around = effort[(effort["recording"] == recording) & (effort["end_s"] > first["start_s"])]
@@ -92,6 +86,7 @@ def _scene(results: Results, tally: WhistleTally, sample: pd.DataFrame) -> list[
     chosen = sorted(names, key=lambda name: (name != first["hydrophone"], -tally.by_hydrophone[name]))[:_LANES]
     columns = min(_SCENE_COLUMNS if len(chosen) == 1 else _SCENE_COLUMNS * 2 // 3, 4 * length_s / results.scale.frame_s)
     common = {"recording": recording, "start_s": start_s, "end_s": start_s + length_s, "columns": int(columns) + 1}
+    common["band_hz"] = (0.0, float(np.fmin(shapes.usual_top_hz(sample), results.highest_hz(recording))))
     common |= {"near": int(first.get("whistle", 0)), "reach": _SCENE_REACH}
     return [common | {"hydrophone": name} for name in names if name in chosen]
 
@@ -112,8 +107,6 @@ def _examples(tally: WhistleTally) -> list[Json]:
     return shapes.records(sample.iloc[sorted(rows, key=lambda row: -confidence[row])], WHISTLE_COLUMNS) + machines
 
 
-def _around(whistle: Json, frame_s: float) -> Json:
-    middle_s = (whistle["start_s"] + whistle["end_s"]) / 2
-    half_s = np.clip(1.4 * (whistle["end_s"] - whistle["start_s"]) / frame_s, _EXAMPLE_FRAMES, 1000) * frame_s / 2
-    window = {"start_s": middle_s - half_s, "end_s": middle_s + half_s, "at_s": whistle["start_s"]}
-    return whistle | window | {"columns": _EXAMPLE_COLUMNS, "near": whistle["whistle"], "reach": _EXAMPLE_REACH}
+def _around(results: Results, whistle: Json) -> Json:
+    sizes = {"at_s": whistle["start_s"], "columns": _EXAMPLE_COLUMNS, "reach": _EXAMPLE_REACH}
+    return whistle | shapes.close_up(results, whistle) | sizes | {"near": whistle["whistle"]}

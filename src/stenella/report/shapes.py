@@ -18,6 +18,7 @@ WHISTLE_COLUMNS = (
     *("low_hz", "high_hz", "snr_db", "confidence"),
 )
 POSITION_COLUMNS = ("x_m", "y_m", "sigma_x_m", "sigma_y_m", "corr_xy", "weight", "track")
+_CLOSE_UP_FRAMES = (80, 1500)  # the least and the most
 _ROOM_BINS = 32  # at least, above and below a whistle in a close-up
 _MOST_PLACES = 300  # on a moving hydrophone's path
 
@@ -54,11 +55,15 @@ def usual_top_hz(whistles: pd.DataFrame) -> float:
     return 1.25 * float(np.quantile(whistles["high_hz"].to_numpy(float), 0.98)) if len(whistles) else np.nan
 
 
-def band_around(whistle: Json, frame_s: float, top_hz: float) -> tuple[float, float]:
-    """The band of a close-up."""
+def close_up(results: Results, whistle: Json, delay_s: float = 0.0) -> Json:
+    """The times and band of a picture of one whistle, as it arrives `delay_s` later."""
+    frame_s, top_hz = results.scale.frame_s, results.highest_hz(whistle["recording"])
+    middle_s = (whistle["start_s"] + whistle["end_s"]) / 2 + delay_s
+    half_s = np.clip(1.4 * (whistle["end_s"] - whistle["start_s"]) / frame_s, *_CLOSE_UP_FRAMES) * frame_s / 2
     low_hz, high_hz = whistle["low_hz"] or 0, whistle["high_hz"] or top_hz
     room_hz = max(0.3 * (high_hz - low_hz), _ROOM_BINS / frame_s)
-    return max(min(low_hz, top_hz) - room_hz, 0), min(high_hz + room_hz, top_hz)
+    band_hz = max(min(low_hz, top_hz) - room_hz, 0), min(high_hz + room_hz, top_hz)
+    return {"start_s": middle_s - half_s, "end_s": middle_s + half_s, "band_hz": band_hz}
 
 
 def hydrophone_paths(hydrophones: pd.DataFrame) -> list[Json]:

@@ -41,6 +41,12 @@ class Verdict:
     sampled: bool  # whether it was drawn at random, and so counts towards precision
     given: str  # when, in UTC
 
+    @property
+    def subject(self) -> tuple[Any, ...]:
+        """What is the same in every verdict on this very contour."""
+        contour = self.contour
+        return self.path.name, self.digest, self.channel, contour.start_s, contour.end_s, contour.freq_hz[0]
+
 
 def read_verdicts(folder: str | Path) -> list[Verdict]:
     """Return the standing verdicts, oldest first, also those on sounds that the present results lack."""
@@ -55,11 +61,10 @@ def read_verdicts(folder: str | Path) -> list[Verdict]:
             raise StenellaError(f"{path} is in format {row['format']}, from a newer stenella. Upgrade to use it.")
         contour = Contour(np.array(row["time_s"]), np.array(row["freq_hz"]), None, row["confidence"], row["kind"])
         audio = _found(Path(folder), row["path"], row["relative_path"])
-        key = (audio.name, row["digest"], row["channel"], contour.start_s, contour.end_s, contour.freq_hz[0])
-        standing.pop(key, None)
-        if row["answer"]:
-            described = (row[name] for name in ("channel", "digest", "sampled", "given"))
-            standing[key] = Verdict(row["answer"], contour, audio, *described)
+        verdict = Verdict(row["answer"], contour, audio, row["channel"], row["digest"], row["sampled"], row["given"])
+        standing.pop(verdict.subject, None)
+        if row["answer"]:  # none takes the last one back
+            standing[verdict.subject] = verdict
     return list(standing.values())
 
 

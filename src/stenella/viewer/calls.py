@@ -1,5 +1,8 @@
 """One call, seen on every hydrophone: aligned spectrograms, delay curves, hyperbolas and position."""
 
+import contextlib
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -16,8 +19,7 @@ from stenella.viewer.index import Index
 
 _MOST_LANES = 8
 _COLUMNS = 300
-_LEAST_FRAMES = 70  # in a picture
-_NOISE_FRAMES = 200  # read on each side of a slide, for the background
+_NOISE_FRAMES = 200  # read on each side, for the background
 _UNKNOWN_DELAY_FRAMES = 125  # how far to slide where the array does not say
 
 
@@ -35,33 +37,32 @@ def describe_call(results: Results, index: Index, number: int) -> Json:
 
     names = results.run["recordings"][recording]["hydrophones"]
     shown = sorted(names, key=lambda name: (name != own, name not in arrivals))[:_MOST_LANES]
-    middle_s = (whistle["start_s"] + whistle["end_s"]) / 2
-    half_s = np.clip(1.4 * (whistle["end_s"] - whistle["start_s"]) / frame_s, _LEAST_FRAMES, 2000) * frame_s / 2
-    band_hz = shapes.band_around(whistle, frame_s, results.highest_hz(recording))
+    reach_s = _UNKNOWN_DELAY_FRAMES * frame_s
+    if speed_m_s and own in places_m:
+        reach_s = max(math.dist(places_m[name], places_m[own]) for name in places_m if name in shown) / speed_m_s
+    reach_s = 1.1 * max(reach_s, 6 * frame_s, *(abs(each["delay_s"]) for each in arrivals.values()))
     lanes = []
     for name in filter(shown.__contains__, names):
-        lane = {"hydrophone": name, "series": names.index(name), "band_hz": band_hz} | arrivals.get(name, {})
-        at_s = middle_s + lane.get("delay_s", 0)
         heard = shapes.records(members[members["hydrophone"] == name], WHISTLE_COLUMNS)
-        lane |= {"start_s": at_s - half_s, "end_s": at_s + half_s, "whistles": shapes.outlines(heard, contours, 1e-9)}
-        try:
-            sound = Spectrogram.of(results, recording, name, band_hz, 2)
-            noise = sound.noise(
-                at_s - max(half_s, _NOISE_FRAMES * frame_s), at_s + max(half_s, _NOISE_FRAMES * frame_s)
-            )
-            lane["image"] = data_url(decibels(sound.power(lane["start_s"], lane["end_s"], _COLUMNS), noise))
+        lane = {"hydrophone": name, "series": names.index(name), "whistles": shapes.outlines(heard, contours, 1e-9)}
+        lane |= arrivals.get(name, {})
+        lane |= shapes.close_up(results, whistle, lane.get("delay_s", 0))
+        with contextlib.suppress(StenellaError):  # the audio is gone, which the page says when it asks for tiles
+            lane["image"] = _image(results, recording, lane)
             if len(names) > 1 and number in contours:
-                reach_s = _UNKNOWN_DELAY_FRAMES * frame_s
-                if speed_m_s and own in places_m:
-                    reach_s = max(np.linalg.norm(places_m[each] - places_m[own]) for each in shown) / speed_m_s
-                reach_s = max(1.1 * reach_s, 6 * frame_s, *(1.1 * abs(each["delay_s"]) for each in arrivals.values()))
                 lane["curve"] = _slide(results, recording, name, contours[number], reach_s)
-        except StenellaError:
-            pass  # the audio is gone, which the page says where the spectrograms would be
         lanes.append(lane)
+
     chart = _chart(places_m, own, arrivals, positions, names, speed_m_s) if own in places_m and speed_m_s else None
     reasons = results.unplaced["reason"][results.unplaced["call"].isin(call)] if len(results.unplaced) else ()
     return {"whistle": whistle, "lanes": lanes, "map": chart and chart | {"reason": next(iter(reasons), None)}}
+
+
+def _image(results: Results, recording: str, lane: Json) -> str:
+    sound = Spectrogram.of(results, recording, lane["hydrophone"], lane["band_hz"], rows_per_bin=2)
+    margin_s = _NOISE_FRAMES * results.scale.frame_s
+    noise = sound.noise(lane["start_s"] - margin_s, lane["end_s"] + margin_s)
+    return data_url(decibels(sound.power(lane["start_s"], lane["end_s"], _COLUMNS), noise))
 
 
 def _arrivals(delays: pd.DataFrame, own: str) -> dict[str, Json]:

@@ -1,13 +1,11 @@
 """Draw whistles for review across the range of confidence, and say what precision the verdicts imply."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from stenella.report.shapes import Json
 from stenella.results.activity import counted
 from stenella.results.loading import Results
-from stenella.results.verdicts import Answer, Verdict, judged_whistles, read_verdicts, save_verdict, verdict_on
+from stenella.results.verdicts import Answer, judged_whistles, read_verdicts, save_verdict, verdict_on
 from stenella.viewer.index import Index
 
 STRATA = 10  # equal steps of confidence
@@ -32,16 +30,16 @@ class Review:
         return self._verdicts[whistle].answer if whistle in self._verdicts else None
 
     def judge(self, whistle: int, answer: Answer | None, *, sampled: bool) -> None:
-        new: Verdict | None = None
+        old, new = self._verdicts.get(whistle), None
         if answer:
+            sampled = sampled or bool(old and old.sampled)
             new = verdict_on(self._results, self._index.whistle(whistle), answer, sampled=sampled)
-        if old := self._verdicts.get(whistle):
-            save_verdict(self._results.folder, old, withdrawn=True)  # it may hold an earlier run's contour
-            del self._verdicts[whistle]
-            new = new and replace(new, sampled=sampled or old.sampled)
-        if new:
             save_verdict(self._results.folder, new)
             self._verdicts[whistle] = new
+        if old and not (new and new.subject == old.subject):  # taken back, or on an earlier run's contour
+            save_verdict(self._results.folder, old, withdrawn=True)
+            if not new:
+                del self._verdicts[whistle]
 
     def progress(self) -> Json:
         judged = np.flatnonzero(np.isin(self._numbers, list(self._verdicts)))

@@ -223,10 +223,14 @@ async function choose(number, { follow = false } = {}) {
   redraw();
 }
 
+function chosenInView() {
+  const whistle = state.call?.whistle;
+  return whistle && whistle.end_s > state.time_s[0] && whistle.start_s < state.time_s[1] ? whistle : null;
+}
+
 async function step(later) {
-  const from = state.call?.whistle;
-  const inView = from && from.end_s > state.time_s[0] && from.start_s < state.time_s[1];
-  const given = inView ? { time_s: from.start_s, whistle: from.whistle } : { time_s: middle() };
+  const from = chosenInView();
+  const given = from ? { time_s: from.start_s, whistle: from.whistle } : { time_s: middle() };
   const answer = await ask("neighbour", { recording: state.recording.name, later, ...given });
   state.reviewing = false;
   if (answer?.whistle != null) await choose(answer.whistle, { follow: true });
@@ -264,21 +268,38 @@ async function undo() {
 
 // Listening
 
-const player = new Audio();
-function play() {
-  if (!player.paused) return player.pause();
-  const chosen = state.call?.whistle;
+let [speaker, playing] = [null, null];
+async function play() {
+  if (playing) return void (playing = playing.stop());
+  if (!state.run.has_audio) return;
+  speaker ??= new AudioContext(); // browsers allow this only on a key or a click
   const room_s = 25 * state.run.frame_s;
-  const inView = chosen && chosen.end_s > state.time_s[0] && chosen.start_s < state.time_s[1];
-  const [start_s, end_s] = inView ? [chosen.start_s - room_s, chosen.end_s + room_s] : state.time_s;
+  const chosen = chosenInView();
+  const [start_s, end_s] = chosen ? [chosen.start_s - room_s, chosen.end_s + room_s] : state.time_s;
   const speed = Number($("speed").value);
-  player.src = address("sound", { recording: state.recording.name, hydrophone: state.heard, start_s, end_s, speed });
+  const response = await request("sound", {
+    recording: state.recording.name,
+    hydrophone: state.heard,
+    start_s,
+    end_s,
+    speed,
+  });
+  if (!response) return;
+  const source = new AudioBufferSourceNode(speaker, {
+    buffer: await speaker.decodeAudioData(await response.arrayBuffer()),
+  });
+  const began_s = speaker.currentTime;
+  playing?.stop();
+  playing = source;
+  source.onended = () => playing === source && (playing = null);
+  source.connect(speaker.destination);
+  source.start();
   const follow = () => {
-    $("play").textContent = player.paused ? "Play" : "Stop";
-    lanes.showPlayhead(player.paused ? null : start_s + speed * player.currentTime);
-    if (!player.paused) requestAnimationFrame(follow);
+    $("play").textContent = playing ? "Stop" : "Play";
+    lanes.showPlayhead(playing === source ? start_s + speed * (speaker.currentTime - began_s) : null);
+    if (playing === source) requestAnimationFrame(follow);
   };
-  player.play().then(follow, (error) => error.name === "AbortError" || say("The sound could not be played."));
+  follow();
 }
 
 // Controls
