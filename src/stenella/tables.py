@@ -190,7 +190,8 @@ def read_text(path: Path) -> str:
         raise StenellaError(f"{path} is not a file; check the path")
     if path.stat().st_size > LARGEST_BYTES:
         raise StenellaError(f"{path} is over {LARGEST_BYTES >> 30} GB; split it")
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    match = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if match is None or "\0" in str(match)[:4096]:
         raise StenellaError(f"{path} is not a text table; save it as CSV")
     return unicodedata.normalize("NFC", str(match))

@@ -15,6 +15,7 @@ _SAMPLE, _FEWEST_CALLS = 120, 8
 _MOST_SUSPECTS = 6
 _TROUBLE = 0.4  # the share of a hydrophone's calls that must misfit
 _CURED = 0.25  # the share of those misfits that a true explanation may leave
+_LARGEST_DOUBT = 0.1  # of the distance to the nearest hydrophone
 _WORST_CHI2 = 25.0  # a stray call counts for no more than this
 _PER_PARAMETER, _DECISIVE = 6.0, 12.0  # in χ²
 
@@ -22,14 +23,15 @@ _PER_PARAMETER, _DECISIVE = 6.0, 12.0  # in χ²
 class Fault(NamedTuple):
     statement: str
     hydrophones: tuple[int, ...]
-    doubt_m: float  # how far out it may put those hydrophones
+    doubt_m: float = 0.0  # how far out it may put those hydrophones
+    speed_doubt_m_s: float = 0.0
 
 
 class _Remedy(NamedTuple):
     what: str
     advice: str
     hydrophones: tuple[int, ...]
-    size_m: float
+    size: float  # in metres, or in m/s for the sound speed, which has no hydrophones
     parameters: int
     site: Site
     arrivals: Arrivals
@@ -56,7 +58,7 @@ def find_faults(site: Site, arrivals: Arrivals) -> list[Fault]:
     trouble = f"{wrong} of {len(sample.call_s)} calls checked fit no place in the water"
     if not cures:
         advice = "Check the places, the channels' order, the clocks, the sound speed, the water depth and sigma_s."
-        return [Fault(f"{trouble}, and no single fault explains it. {advice}", (), 0.0)]
+        return [Fault(f"{trouble}, and no single fault explains it. {advice}", ())]
     cures.sort(key=lambda cure: cure[0])
     best = [remedy for cost, remedy in cures if cost < cures[0][0] + _DECISIVE]
     if len(best) == 1:
@@ -65,18 +67,28 @@ def find_faults(site: Site, arrivals: Arrivals) -> list[Fault]:
         causes = "; or ".join(remedy.what for remedy in best[:4])
         statement = f"{trouble}. The calls cannot tell which of these is the cause: {causes}."
     hydrophones = tuple(sorted({one for remedy in best for one in remedy.hydrophones}))
-    return [Fault(statement, hydrophones, max(remedy.size_m for remedy in best))]
+    doubts = (max([0, *(one.size for one in best if bool(one.hydrophones) == own)]) for own in (True, False))
+    return [Fault(statement, hydrophones, *doubts)]
 
 
-def doubting(site: Site, faults: list[Fault]) -> Site:
-    """The site with the suspects' sigmas widened to cover their faults. Nothing is corrected on a guess."""
-    hydrophones = list(site.hydrophones)
+def doubting(site: Site, faults: list[Fault]) -> tuple[Site, np.ndarray, list[str]]:
+    """The site with its sigmas widened to cover the faults, the hydrophones that can still be used, and a note.
+
+    Nothing is corrected on a guess. A fault too large for an ellipse to describe sets its hydrophones aside.
+    """
+    hydrophones, trusted, notes = list(site.hydrophones), np.ones(len(site), bool), []
     for fault in faults:
         for one in fault.hydrophones:
             hydrophones[one] = replace(hydrophones[one], sigma_m=float(np.hypot(site.sigma_m[one], fault.doubt_m)))
-        if fault.doubt_m and not fault.hydrophones:
-            site = replace(site, medium=replace(site.medium, sigma_m_s=fault.doubt_m))
-    return replace(site, hydrophones=tuple(hydrophones))
+            nearest_s = np.sort(site.greatest_delays_s()[one])[1]
+            trusted[one] &= fault.doubt_m < _LARGEST_DOUBT * nearest_s * site.medium.speed_m_s
+        if fault.speed_doubt_m_s:
+            site = replace(site, medium=replace(site.medium, sigma_m_s=fault.speed_doubt_m_s))
+        if fault.doubt_m or fault.speed_doubt_m_s:
+            aside = ", ".join(np.array(site.names)[~trusted])
+            measure = f"positions are found without {aside}" if aside else "the ellipses are widened to cover it"
+            notes.append(f"Until the fault in the set-up is put right, {measure}.")
+    return replace(site, hydrophones=tuple(hydrophones)), trusted, notes
 
 
 def find_deaf(site: Site, arrivals: Arrivals, placed: Placed, whistles: Mapping[int, int] | None) -> list[Fault]:
@@ -99,7 +111,7 @@ def find_deaf(site: Site, arrivals: Arrivals, placed: Placed, whistles: Mapping[
             cause = "It hears whistles that match no others: check its clock, its place and its channel."
         else:
             cause = "It looks like a dead channel: listen to it, and check its cable and gain."
-        faults.append(Fault(f"{name} {missed}. {cause}", (int(one),), 0.0))
+        faults.append(Fault(f"{name} {missed}. {cause}", (int(one),)))
     return faults
 
 
@@ -160,12 +172,10 @@ def _remedies_for(site: Site, arrivals: Arrivals, one: int) -> Iterator[_Remedy]
         shift_m = _robust_fit(slope, late_s * speed_m_s + range_m - moved_m + slope @ shift_m, sigma_s * speed_m_s)
     hydrophones, route = list(site.hydrophones), site.hydrophones[one].route
     hydrophones[one] = replace(hydrophones[one], route=Route(route.time_s, route.place_m + shift_m))
-    ways = zip(shift_m, (("west", "east"), ("south", "north"), ("below", "above")), strict=True)
-    parts = [f"{abs(by):.3g} m {way[int(by > 0)]}" for by, way in ways if abs(by) > 0.15 * np.abs(shift_m).max()]
+    ways = zip(shift_m, (("west", "east"), ("south", "north"), ("deeper", "higher")), strict=True)
+    parts = [f"{abs(by):.1f} m {way[int(by > 0)]}" for by, way in ways if abs(by) > 0.15 * np.abs(shift_m).max()]
     yield _Remedy(
-        f"{name}'s position is wrong, and it lies about {' and '.join(parts)} of its place in the array file".replace(
-            "below of", "below"
-        ).replace("above of", "above"),
+        f"{name}'s position is wrong, and should be about {' and '.join(parts)}",
         "Check its row there.",
         (one,),
         float(np.linalg.norm(shift_m)),

@@ -32,7 +32,6 @@ class Delays:
 
 class Joined(NamedTuple):
     arrivals: Arrivals
-    used: np.ndarray  # (delay,) False for those that the others contradict
     lateness_s: np.ndarray  # (delay,) how far after the call's common instant each was measured
     closure: float  # the typical misfit round loops, in sigmas; NaN if there are too few loops to tell
 
@@ -63,7 +62,7 @@ def join(delays: Delays, calls: int, *, strict: bool = True) -> Joined:
     own = min(np.nan_to_num(closure) ** 2, 1.0)
     spare = arrivals.delay_counts / np.bincount(delays.call[used], minlength=calls).clip(1)
     arrivals.variance[:] *= 1 - own + own * spare[arrivals.call]
-    return Joined(arrivals, used, lateness_s, closure)
+    return Joined(arrivals, lateness_s, closure)
 
 
 class _Graph:

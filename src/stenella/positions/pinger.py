@@ -83,12 +83,16 @@ def _fit_clock(time_s: np.ndarray, error_s: np.ndarray, variance: np.ndarray) ->
     if agree.sum() < max(_FEWEST_PINGS, 0.2 * len(time_s)):
         return None
     time_s, error_s, variance = time_s[agree], error_s[agree], np.median(variance[agree])
-    from_middle_s = time_s - time_s.mean()
-    rate = float(from_middle_s @ error_s / (from_middle_s @ from_middle_s + variance / _DRIFT_SIGMA**2))
+    weight = np.ones(len(time_s))
+    for _ in range(4):  # another machine may have fallen within the band by chance
+        since_s, above_s = (of - np.average(of, weights=weight) for of in (time_s, error_s))
+        rate = float(weight * since_s @ above_s / (weight * since_s @ since_s + variance / _DRIFT_SIGMA**2))
+        miss = (above_s - rate * since_s) ** 2
+        weight = 1 / (1 + miss / (9 * np.median(miss) + variance))
     wander_s = error_s - rate * time_s
     stretches = max(min(int(np.ptp(time_s) / _STRETCH_S), len(time_s) // _PINGS_IN_A_STRETCH), 1)
     when_s, level_s = (
         np.array([np.median(part) for part in np.array_split(of, stretches)]) for of in (time_s, wander_s)
     )
-    scatter = max(np.mean((wander_s - np.interp(time_s, when_s, level_s)) ** 2), variance)
+    scatter = max(np.average((wander_s - np.interp(time_s, when_s, level_s)) ** 2, weights=weight), variance)
     return Clock(when_s, level_s + rate * when_s, rate, float(2 * np.sqrt(scatter * stretches / len(time_s))))

@@ -14,7 +14,7 @@ _BATCH = 10_000  # calls
 _BAD_ARRIVALS = 0.02  # the prior share of arrivals that are an echo or another sound
 _MOST_LEFT_OUT = 6
 _HOPELESS_BELOW = 1e-6  # a misfit between this and MISFIT_BELOW only widens the ellipse
-_VAGUEST_RANGE = 0.35  # sigma over range, beyond which a solution is only a direction
+_VAGUEST_RANGE = 0.25  # sigma over range, beyond which a solution is only a direction
 
 
 class Reason(IntEnum):
@@ -30,7 +30,8 @@ class Reason(IntEnum):
     NO_RANGE = 7
     NO_TRACK = 8
     SHORT_TRACK = 9
-    MACHINE = 10
+    SET_ASIDE = 10
+    MACHINE = 11
 
 
 EXPLANATIONS = {
@@ -43,6 +44,7 @@ EXPLANATIONS = {
     Reason.NO_RANGE: "the delays give a direction but no range",
     Reason.NO_TRACK: "on no track of bearings",
     Reason.SHORT_TRACK: "on a track whose bearings do not cross well enough to give a range",
+    Reason.SET_ASIDE: "too few hydrophones are left once those with a fault are set aside",
 }
 
 

@@ -6,6 +6,7 @@ result mixes every account by its probability: the track's animal or a neighbour
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,36 +16,51 @@ from stenella.positions.smoothing import Expected
 from stenella.positions.solver import Arrivals, departures_s
 
 _NEIGHBOURS, _NEIGHBOUR_M = 0.03, np.array([20.0, 20.0, 10.0])  # the share of a track's calls by others, and how near
-_ECHOES, _ECHO_S = 0.03, 0.008  # the share of arrivals that are wrong, and by how much
+_ECHOES, _ECHO_S = 0.03, 0.012  # the share of arrivals that are wrong, and by how much
 _WORST_SET_UP_M = 0.75  # beyond this the set-up's errors, which all of a track's calls share, outweigh any gain
 _FITS_CHI2 = 6.0  # for each delay
 _MOST_CELLS = 1_000_000
 
 
+class Sharpened(NamedTuple):
+    """A row for each call."""
+
+    place_m: np.ndarray
+    covariance: np.ndarray
+    log_density: np.ndarray  # of its delays, if it came from that track; −inf where the place is not to be used
+
+
 def refine(site: Site, arrivals: Arrivals, places: Places, expected: Expected) -> Places:
     """The places, with those that a track expects made better by it."""
-    own = arrivals.of_calls(places.call[expected.row])[0]
-    set_up = lasting_variance(site, own)
-    counts = own.counts
-    usable = (own.mean(set_up) < (_WORST_SET_UP_M / site.medium.speed_m_s) ** 2) & (own.delay_counts == counts - 1)
-    miss_s = departures_s(site, own, expected.place_m)
-    slope = (
-        np.stack([miss_s - departures_s(site, own, expected.place_m + step_m) for step_m in 0.01 * np.eye(3)], 1) / 0.01
-    )
-    miss_s -= own.mean(miss_s)[own.call]
-    place_m, covariance = places.place_m.copy(), places.covariance.copy()
+    better = sharpen(site, arrivals.of_calls(places.call[expected.row])[0], expected.place_m, expected.covariance)
+    place_m, covariance, fits = places.place_m.copy(), places.covariance.copy(), np.isfinite(better.log_density)
+    place_m[expected.row[fits]], covariance[expected.row[fits]] = better.place_m[fits], better.covariance[fits]
+    return replace(places, place_m=place_m, covariance=covariance)
+
+
+def sharpen(site: Site, arrivals: Arrivals, expected_m: np.ndarray, expected: np.ndarray) -> Sharpened:
+    """Combine each call's arrivals with the place and covariance that a track expects, in a linear model about it."""
+    set_up, counts = lasting_variance(site, arrivals), arrivals.counts
+    usable = arrivals.mean(set_up) < (_WORST_SET_UP_M / site.medium.speed_m_s) ** 2
+    usable &= arrivals.delay_counts == counts - 1
+    miss_s, *moved_s = (departures_s(site, arrivals, expected_m + step_m) for step_m in 0.01 * np.eye(4, 3, -1))
+    slope = (miss_s - np.array(moved_s)).T / 0.01
+    range_m = (arrivals.after_s - miss_s) * site.medium.speed_m_s
+    miss_s -= arrivals.mean(miss_s)[arrivals.call]
+    place_m, covariance, log_density = expected_m.copy(), expected.copy(), np.full(len(counts), -np.inf)
     for count in np.unique(counts[usable]):
         alike = np.flatnonzero(usable & (counts == count))
         for calls in np.array_split(alike, len(alike) * count**2 // _MOST_CELLS + 1):
             rows = (np.cumsum(counts) - counts)[calls, None] + np.arange(count)
-            shift_m, spread, fits = _mix(
-                miss_s[rows], slope[rows], own.variance[rows] + set_up[rows], expected.covariance[calls]
+            shift_m, spread, merit = _mix(
+                miss_s[rows], slope[rows], arrivals.variance[rows] + set_up[rows], expected[calls]
             )
             spread += _lasting_covariance(slope[rows], set_up[rows])
-            place_m[expected.row[calls[fits]]] = (expected.place_m[calls] + shift_m)[fits]
-            covariance[expected.row[calls[fits]]] = spread[fits]
+            bent_m = np.sum(shift_m**2, 1) / (2 * range_m[rows].min(1).clip(1e-3))  # what the linear model leaves out
+            log_density[calls] = np.where(bent_m**2 < (spread[:, 0, 0] + spread[:, 1, 1]) / 4, merit, -np.inf)
+            place_m[calls], covariance[calls] = expected_m[calls] + shift_m, spread
     place_m[:, 2] = place_m[:, 2].clip(*site.z_range_m)
-    return replace(places, place_m=place_m, covariance=covariance)
+    return Sharpened(place_m, covariance, log_density)
 
 
 def _precision(slope: np.ndarray, variance: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -60,7 +76,7 @@ def _precision(slope: np.ndarray, variance: np.ndarray, prior: np.ndarray) -> tu
 def _mix(
     miss_s: np.ndarray, slope: np.ndarray, variance: np.ndarray, expected: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean shift from the expected place and its covariance, over all accounts; and whether any of them fits."""
+    """The mean shift from the expected place and its covariance, over all accounts; and their log density."""
     merits, shifts_m, spreads, chi2s = [], [], [], []
     for prior, odds in ((expected, 1.0), (expected + np.diag(_NEIGHBOUR_M**2), _NEIGHBOURS)):
         precision, log_determinant, gain = _precision(slope, variance, prior)
@@ -77,12 +93,13 @@ def _mix(
         )
         chi2s.append(chi2)
     merit, shift_m, spread, chi2 = (np.concatenate(part, 1) for part in (merits, shifts_m, spreads, chi2s))
-    weight = np.exp(merit - np.logaddexp.reduce(merit, axis=1)[:, None])
+    total, delays = np.logaddexp.reduce(merit, axis=1), miss_s.shape[1] - 1
+    weight = np.exp(merit - total[:, None])
     mean_m = np.einsum("ch,chi->ci", weight, shift_m)
     apart_m = shift_m - mean_m[:, None]
     covariance = np.einsum("ch,chij->cij", weight, spread + apart_m[..., None] * apart_m[..., None, :])
-    sound = np.linalg.eigvalsh(np.nan_to_num(covariance))[:, 0] > 0
-    return mean_m, covariance, sound & (np.sum(weight * chi2, 1) < _FITS_CHI2 * (miss_s.shape[1] - 1))
+    fits = (np.linalg.eigvalsh(np.nan_to_num(covariance))[:, 0] > 0) & (np.sum(weight * chi2, 1) < _FITS_CHI2 * delays)
+    return mean_m, covariance, np.where(fits, total - delays / 2 * np.log(2 * np.pi), -np.inf)
 
 
 def _lasting_covariance(slope: np.ndarray, set_up: np.ndarray) -> np.ndarray:

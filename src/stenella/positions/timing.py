@@ -20,7 +20,7 @@ def fill_sigmas(site: Site, delays: Delays, calls: int, crossing_s: float) -> tu
         return delays, []
     sigma_s, source = min(_ASSUMED_S, _ASSUMED_SHARE * crossing_s), "assumed, as no residuals can show it"
     if unknown.all():
-        arrivals, _, _, closure = join(replace(delays, sigma_s=np.full(len(unknown), sigma_s)), calls, strict=False)
+        arrivals, _, closure = join(replace(delays, sigma_s=np.full(len(unknown), sigma_s)), calls, strict=False)
         spare = arrivals.sample(arrivals.delay_counts > 3, 200)
         round_loops_s = np.nan_to_num(closure) * sigma_s
         if len(spare.call_s) >= _FEWEST_CALLS:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stenella import tracking
-from stenella.positions.placing import Places
+from stenella.positions.placing import LEAST_WEIGHT, Places
 
 FEWEST_CALLS = 3
 # Velocity wanders by about 1 m/s in 10 s on the level and half that in depth; dolphins cruise at 1 to 4 m/s.
@@ -56,7 +56,7 @@ def follow_calls(
 
 
 def follow_animals(places: Places) -> tuple[Places, np.ndarray]:
-    """Each solution's track, or -1, and its weight in the light of that track.
+    """The solutions, weighed in the light of their tracks; and each one's track, or -1.
 
     Mirror solutions make mirror tracks. An animal's calls do not each give fresh evidence between them, so a solution
     takes its track's mean weight; but a track that also holds calls with one solution is the real one.
@@ -71,7 +71,28 @@ def follow_animals(places: Places) -> tuple[Places, np.ndarray]:
     own = np.where(track >= 0, track, len(track) + np.arange(len(track)))
     support = 1 + _SURE_CALL_ODDS * np.bincount(own, places.weight > 0.97)
     weight = (np.bincount(own, places.weight) * support)[own] / np.bincount(own)[own]
-    return replace(places, weight=weight / np.bincount(places.call, weight)[places.call]), track
+    likely = weight >= LEAST_WEIGHT * np.bincount(places.call, weight)[places.call]
+    places, weight = places.where(likely), weight[likely]
+    return replace(places, weight=weight / np.bincount(places.call, weight)[places.call]), track[likely]
+
+
+def originals(places: Places, track: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each track: the likelier one that it mirrors, or itself; and which of that one's mirrors it is, or 0.
+
+    A mirror is made mostly of another track's calls, and is no second animal. The last entries are for track -1.
+    """
+    size = track.max(initial=-1) + 1
+    original, mirror = np.append(np.arange(size), -1), np.zeros(size + 1, int)
+    first = places.likeliest()
+    of_call = track[first][np.searchsorted(places.call[first], places.call)]
+    rows = (track >= 0) & (of_call >= 0) & (track != of_call)
+    pairs, shared = np.unique([of_call[rows], track[rows]], axis=1, return_counts=True)
+    calls, mirrors = np.bincount(track[track >= 0]), np.zeros(size, int)
+    for (likelier, other), count in zip(pairs.T, shared, strict=True):
+        if 2 * count > calls[other] and not mirror[likelier] and not mirrors[other]:
+            mirrors[likelier] += 1
+            original[other], mirror[other] = likelier, mirrors[likelier]
+    return original, mirror
 
 
 def changing_covariance(places: Places) -> np.ndarray:

@@ -90,8 +90,9 @@ def _tracks(located: Located, numbers: Numbering) -> pd.DataFrame:
         **_place_columns(located.site, tracks.place_m, tracks.sigma_m),
         "weight": tracks.weight,
         "speed_m_s": np.linalg.norm(tracks.velocity_m_s, axis=1),
+        "solution": located.mirror + 1,
     }
-    return pd.DataFrame(columns).sort_values(["track", "time_s"], ignore_index=True)
+    return pd.DataFrame(columns).sort_values(["track", "solution", "time_s"], ignore_index=True)
 
 
 def _groups(located: Located, numbers: Numbering) -> pd.DataFrame:
