@@ -105,6 +105,7 @@ def wide() -> None:
     fast = scene("--layout", "single", "--duration", 10, "--rate", 500_000) / "audio.wav"
     print(f"peak memory at 500 kHz: {run(repeated(fast, 13, 10)).peak_mb:.0f} MB")
     audio, *site = gridded(32, 30)
+    run(scene("--duration", 5) / "audio.wav", "--array", scene("--duration", 5) / "array.csv")  # compiles
     print(f"peak memory on 32 channels: {run(audio).peak_mb:.0f} MB, or {run(audio, *site).peak_mb:.0f} MB located")
 
 

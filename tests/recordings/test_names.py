@@ -80,7 +80,7 @@ def test_a_pattern_that_gives_no_start_is_refused(pattern):
 
 
 @pytest.mark.parametrize(
-    ("name", "hours"), [("utc", 0), ("UTC-8", -8), ("+05:30", 5.5), ("+0200", 2), ("Asia/Tokyo", 9)]
+    ("name", "hours"), [("utc", 0), ("UTC-8", -8), ("+05:30", 5.5), ("+0200", 2), ("asia/tokyo", 9)]
 )
 def test_zones_are_named_as_people_name_them(name, hours):
     assert zone_named(name).utcoffset(datetime(2020, 1, 1)).total_seconds() == 3600 * hours

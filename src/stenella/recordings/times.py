@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 
@@ -37,11 +37,12 @@ def zone_named(name: str) -> tzinfo:
     try:
         if offset := re.fullmatch(rf"(?:UTC|GMT|Z)? *({OFFSET})?", name.strip().upper()):
             return fixed_zone(offset[1] or "")
-        if name != "localtime":  # the computer's zone, which says nothing about a recorder's
-            return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        pass
-    raise StenellaError(f"{name!r} is not a time zone. Give an offset such as UTC-8, or a name such as Europe/Paris.")
+        # `localtime` is the computer's zone, which says nothing about a recorder's.
+        return ZoneInfo({zone.lower(): zone for zone in available_timezones() - {"localtime"}}[name.strip().lower()])
+    except (KeyError, ValueError):
+        raise StenellaError(
+            f"{name!r} is not a time zone. Give an offset such as UTC-8, or a name such as Europe/Paris."
+        ) from None
 
 
 def in_utc(time: datetime, zone: tzinfo | None) -> datetime:

@@ -25,7 +25,7 @@ def describe(command: str, settings: RunSettings) -> dict[str, Any]:
         if not path.exists():
             raise StenellaError(f"{path}, given as --{name}, does not exist.")
     if settings.model:
-        for name in (learned.RIDGES, learned.JOINS, learned.JUDGE):
+        for name in learned.MODELS:
             if not (settings.model / name).is_file():
                 raise StenellaError(
                     f"--model {settings.model} has no {name}. Give a folder from `stenella train tracer`."
@@ -81,7 +81,7 @@ def check_nothing_is_lost(folder: Path, known: list[KnownFile], inputs: Inputs) 
 
 def _shipped_models(settings: RunSettings) -> list[str]:
     traces = settings.tracer == "default" and not (settings.model or settings.contours)
-    tracer = [f"tracer/{path.stem}" for path in sorted(learned.SHIPPED.glob("*.onnx")) if traces]
+    tracer = [f"tracer/{Path(name).stem}" for name in learned.MODELS if traces]
     return tracer + ["delay"] * bool(settings.array)
 
 
