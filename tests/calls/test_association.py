@@ -176,3 +176,14 @@ def test_on_a_wide_array_only_hydrophones_in_earshot_are_measured(stage, whistle
     assert set(np.flatnonzero(heard_db > 6)) <= set(heard_by(call))
     assert scene.error_s(call, 0) < 4 * RIGHT_S  # at the edge of earshot
     assert 4 <= len(heard_by(call)) < len(searched) <= 18
+
+
+def test_a_hint_makes_a_call_only_if_the_array_confirms_it_and_it_is_new(stage, whistle):
+    scene = stage([(EAST, whistle(0.4, 7, 11, 8)), (WEST, whistle(1.6, 9, 13, 10, duration_s=0.1), 18)])
+    hints = [[scene.traced(0, 0), whistle(2.4, 8, 12, duration_s=0.1)], [scene.traced(1, 1)], [], [scene.traced(1, 3)]]
+
+    traced, hinted = find_calls(scene.channels, [[scene.traced(0, 0)], [], [], []], scene.site, hints)
+
+    assert (traced.contours, hinted.contours) == (((0, 0),), ())
+    assert heard_by(hinted) == [0, 1, 2, 3]
+    assert scene.error_s(hinted, 1) < RIGHT_S

@@ -20,24 +20,35 @@ _MOSTLY = 0.7  # a contour of which less was heard elsewhere is split, and its p
 # Strengths; 100 is about 0.2 s at 13 dB. During a found call, a scrap is nearly always of that call and is not worth a
 # search. A clear contour may be a companion's a few metres away, which only its fine delays can show.
 _SCRAP, _CLEAR = 35.0, 100.0
+_FAINTEST_HINT = 8.0
+_CONFIRMING, _CONFIRMED = 3, 0.8  # how many other hydrophones must hear a hint, and how surely
+
+Contours = Sequence[Sequence[Contour]]  # by hydrophone
 
 
-def find_calls(channels: Sequence[Channel | None], contours: Sequence[Sequence[Contour]], site: Site) -> list[Call]:
+def find_calls(channels: Sequence[Channel | None], contours: Contours, site: Site, hints: Contours = ()) -> list[Call]:
     """Return the calls that two or more hydrophones heard in one span, in order of their starts.
 
-    No contour is in two calls. One that no other hydrophone heard is in none.
+    No contour is in two calls, and one that no other hydrophone heard is in none. `hints` are ridges too brief or
+    blurred to be reported as contours. One that three other hydrophones confirm makes a call, perhaps with no contour.
     """
-    return _Gathering(Span(channels, site), contours).calls() if any(contours) else []
+    if not (any(contours) or any(hints)):
+        return []
+    gathering = _Gathering(Span(channels, site), contours)
+    gathering.follow_contours()
+    if len(gathering.span.live) > _CONFIRMING:
+        gathering.follow_hints(hints)
+    return gathering.calls()
 
 
 class _Gathering:
-    def __init__(self, span: Span, contours: Sequence[Sequence[Contour]]) -> None:
+    def __init__(self, span: Span, contours: Contours) -> None:
         self.span = span
         self.traces = {hydrophone: Traces(channel, contours[hydrophone]) for hydrophone, channel in span.live.items()}
         self.sounds: dict[int, Sound] = {}  # by the number with which each owns points
         self.waiting: list[tuple[float, int, int, int]] = []
 
-    def calls(self) -> list[Call]:
+    def follow_contours(self) -> None:
         for hydrophone, traces in self.traces.items():
             for points in traces.wholes():
                 self._queue(hydrophone, points)
@@ -48,6 +59,21 @@ class _Gathering:
                 parts = self._follow(hydrophone, parts[0])
             for part in parts:
                 self._queue(hydrophone, part)
+
+    def follow_hints(self, hints: Contours) -> None:
+        found = []
+        for hydrophone, ridges in enumerate(hints):
+            if alone := [ridge for ridge in ridges if not self._amid(hydrophone, ridge)]:
+                traces = Traces(self.span.live[hydrophone], alone)
+                found += [(traces.strength(points), hydrophone, traces.contour(points)) for points in traces.wholes()]
+        for strength, hydrophone, seed in sorted(found, key=lambda hint: -hint[0]):
+            if strength >= _FAINTEST_HINT and not self._amid(hydrophone, seed):
+                search = Search(self.span, hydrophone, seed)
+                lags = {other: lag for other, lag in search.lags().items() if lag.probability > _CONFIRMED}
+                if len(lags) >= _CONFIRMING:
+                    self._add(Sound(hydrophone, seed.start_s, seed.end_s, search.template.middle_s, lags), seed)
+
+    def calls(self) -> list[Call]:
         members = defaultdict(list)
         for hydrophone, traces in self.traces.items():
             for number, owner in enumerate(traces.owners()):
@@ -71,24 +97,31 @@ class _Gathering:
         seed, strength = traces.contour(points), traces.strength(points)
         if seed.kind == "machine" and seed.duration_s > _LONGEST_PING_HOPS * hop_s:
             return []
-        search, stretch = Search(self.span, hydrophone, seed), (hydrophone, seed.start_s, seed.end_s)
-        amid = [(owner, sound) for owner, sound in self._around(*stretch[1:]) if sound.adjoins(*stretch, hop_s)]
+        search, amid = Search(self.span, hydrophone, seed), self._amid(hydrophone, seed)
         for owner, sound in amid:
-            if strength < _CLEAR or sound.overlap_s(*stretch) < seed.duration_s / 2:
+            if strength < _CLEAR or sound.overlap_s(hydrophone, seed.start_s, seed.end_s) < seed.duration_s / 2:
                 lags_s = sound.lags_from(hydrophone)
                 if plainly_at(search, lags_s):
-                    return self._claim(owner, hydrophone, points, heard_part(self.span, seed, lags_s))
+                    heard = _within(points, heard_part(self.span, seed, lags_s))
+                    traces.owner[heard] = owner
+                    self._claim(owner, hydrophone, traces.contour(heard))
+                    return traces.free_parts(points)
         if (amid and strength < _SCRAP) or not (lags := search.lags()):
             return []
-        heard = heard_part(self.span, seed, {other: lag.delay_s for other, lag in lags.items()})
-        if heard.stop - heard.start < _MOSTLY * len(seed.time_s):
-            return _split(points, heard)
-        start_s, end_s = seed.time_s[heard][[0, -1]].tolist()
-        owner = max(self.sounds, default=0) + 1
-        self.sounds[owner] = Sound(hydrophone, start_s, end_s, search.template.middle_s, lags)
-        rest = self._claim(owner, hydrophone, points, heard)
-        self._merge(owner)
-        return rest
+        heard = _within(points, heard_part(self.span, seed, {other: lag.delay_s for other, lag in lags.items()}))
+        shape = traces.contour(heard)
+        if len(shape.time_s) < _MOSTLY * len(seed.time_s):
+            edges = pairwise((points.start, heard.start, heard.stop, points.stop))
+            return [slice(start, stop) for start, stop in edges if stop - start >= FEWEST_POINTS]
+        traces.owner[heard] = self._add(
+            Sound(hydrophone, shape.start_s, shape.end_s, search.template.middle_s, lags), shape
+        )
+        return traces.free_parts(points)
+
+    def _amid(self, hydrophone: int, contour: Contour) -> list[tuple[int, Sound]]:
+        """Return the sounds that a contour overlaps or nearly touches."""
+        stretch_s = contour.start_s, contour.end_s
+        return [each for each in self._around(*stretch_s) if each[1].adjoins(hydrophone, *stretch_s, self.span.hop_s)]
 
     def _around(self, start_s: float, end_s: float) -> list[tuple[int, Sound]]:
         """Return the sounds that could adjoin this stretch on some hydrophone, oldest first."""
@@ -98,11 +131,11 @@ class _Gathering:
             (owner, sound) for owner, sound in self.sounds.items() if sound.end_s > low_s and sound.start_s < high_s
         ]
 
-    def _claim(self, owner: int, hydrophone: int, points: slice, heard: slice) -> list[slice]:
-        """Give a sound the `heard` part of these points, and its copies on every hydrophone that heard the sound."""
-        sound, own = self.sounds[owner], self.traces[hydrophone]
-        time_s, bins = own.time_s[points][heard] - sound.lags_s[hydrophone], own.bins[points][heard]
-        own.owner[points][heard] = owner
+    def _claim(self, owner: int, hydrophone: int, shape: Contour) -> None:
+        """Give a sound the copies of a shape, which it had on this hydrophone, on every hydrophone that heard it."""
+        sound = self.sounds[owner]
+        time_s = shape.time_s - sound.lags_s[hydrophone]
+        bins = (shape.freq_hz / self.span.live[hydrophone].bin_hz).astype(np.float32)
         sound.cover(float(time_s[0]), float(time_s[-1]))
         for other, lag_s in sound.lags_s.items():
             traces = self.traces[other]
@@ -110,20 +143,21 @@ class _Gathering:
             self.span.explain(
                 other, np.append(time_s + lag_s, traces.time_s[copies]), np.append(bins, traces.bins[copies])
             )
-        return own.free_parts(points)
 
-    def _merge(self, owner: int) -> None:
-        """Join a new sound with those that adjoin it and come from the same place, keeping the best measurement."""
-        for other, _ in self._around(self.sounds[owner].start_s, self.sounds[owner].end_s)[:-1]:
+    def _add(self, sound: Sound, shape: Contour) -> int:
+        """Join a new sound with any that adjoin it from the same place, keeping the best lags. Return its owner number."""
+        around, owner = self._around(sound.start_s, sound.end_s), max(self.sounds, default=0) + 1
+        self.sounds[owner] = sound
+        self._claim(owner, sound.reference, shape)
+        for other, _ in around:
             kept, dropped = sorted((owner, other), key=lambda each: -self.sounds[each].quality)
             if (offset_s := offset_if_same(self.sounds[kept], self.sounds[dropped], self.span)) is not None:
-                sound, owner = self.sounds.pop(dropped), kept
-                self.sounds[kept].cover(sound.start_s - offset_s, sound.end_s - offset_s)
-                for hydrophone in self.traces:
-                    owners = self.traces[hydrophone].owner
-                    owners[owners == dropped] = kept
+                gone, owner = self.sounds.pop(dropped), kept
+                self.sounds[kept].cover(gone.start_s - offset_s, gone.end_s - offset_s)
+                for traces in self.traces.values():
+                    traces.owner[traces.owner == dropped] = kept
+        return owner
 
 
-def _split(points: slice, heard: slice) -> list[slice]:
-    edges = points.start, points.start + heard.start, points.start + heard.stop, points.stop
-    return [slice(start, stop) for start, stop in pairwise(edges) if stop - start >= FEWEST_POINTS]
+def _within(points: slice, part: slice) -> slice:
+    return slice(points.start + part.start, points.start + part.stop)
