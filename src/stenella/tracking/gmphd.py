@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stenella.compiled import kernel
-from stenella.tracking.mixture import Measurements, Mixture, empty_mixture, merge, predict, update
+from stenella.tracking.mixture import Measurements, Mixture, empty_mixture, hand_over, merge, predict, update
 from stenella.tracking.models import LinearModel
 
 
@@ -39,6 +39,7 @@ def track(
     survival: ArrayLike,
     clutter: ArrayLike,
     birth: ArrayLike,
+    handed_over: float = 0.0,
     reduction: Reduction = Reduction(),  # noqa: B008  (it is frozen)
 ) -> Estimates:
     """Sort measurements into targets with the GM-PHD filter (Vo and Ma 2006), labelled as in Panta et al. (2009).
@@ -47,6 +48,8 @@ def track(
     scan. `value` is (measurement, m) and `covariance` (m, m) or (measurement, m, m). The probabilities `detection`
     and `survival` are one number or one for each scan. `clutter` and `birth` are intensities in measurement space
     for one scan: one number, or one for each measurement, through which its strength can count.
+
+    Set `handed_over` near 1 where detection is rare, as with animals that call one at a time: see `hand_over`.
     """
     count, (m, n) = len(scan), model.observation.shape
 
@@ -73,6 +76,7 @@ def track(
         measurements,
         model.observation.argmax(axis=1),
         each(model.unseen_covariance, n, n),
+        float(handed_over),
         float(reduction.prune_below),
         float(reduction.merge_within),
         (empty_mixture(most, n), empty_mixture(most, n), empty_mixture(room, n)),
@@ -94,6 +98,7 @@ def _filter(
     measurements: Measurements,
     seen: np.ndarray,
     unseen: np.ndarray,
+    handed_over: float,
     prune_below: float,
     merge_within: float,
     mixtures: tuple[Mixture, Mixture, Mixture],
@@ -111,6 +116,8 @@ def _filter(
         count = update(
             predicted, count, measurements, first, stop, seen, unseen, detection[scan], prune_below, updated, work
         )
+        if handed_over > 0:
+            hand_over(updated, count, handed_over)
         count = merge(updated, count, merge_within, posterior, work)
         for at in range(count):  # heaviest first, so the likeliest pairing of target and measurement wins
             source, label = posterior.source[at], posterior.label[at]

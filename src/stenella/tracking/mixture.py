@@ -93,6 +93,25 @@ def update(
 
 
 @kernel
+def hand_over(mixture: Mixture, count: int, share: float) -> None:
+    """Let a label stand for one target: as far as it took a measurement in this scan, it did not go undetected.
+
+    When detection is rare, the PHD keeps an undetected copy of every target at nearly full weight. That copy lingers,
+    spreads, and gives the label to some other target. A `share` of 1 weighs it as the labelled multi-Bernoulli filter
+    does (Reuter et al. 2014); less leaves a way back from a wrong measurement.
+    """
+    weight, _, label, source = mixture
+    missed = 0
+    while missed < count and source[missed] < 0:  # the undetected come first
+        missed += 1
+    for at in range(missed):
+        taken = 0.0
+        for fed in range(missed, count):
+            taken += weight[fed] * (label[fed] == label[at])
+        weight[at] *= 1 - share * min(taken, 1.0)
+
+
+@kernel
 def merge(mixture: Mixture, count: int, within: float, out: Mixture, work: np.ndarray) -> int:
     """Merge components into the heaviest one near them, whose label they take, until `out` is full.
 
