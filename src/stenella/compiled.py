@@ -1,6 +1,7 @@
 """How every numba kernel in the package is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 import numba
@@ -13,4 +14,7 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 def kernel(function: Function) -> Function:
     """Compile on first call and cache on disk: beside the source, or in the user's cache if that is read-only."""
-    return cast(Function, numba.njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", nogil=True)(function))
+    compiled = numba.njit(fastmath=_FAST_MATH, error_model="numpy", nogil=True, no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # where nothing is writable, as in some containers, each process compiles for itself
+        compiled.enable_caching()
+    return cast(Function, compiled)
