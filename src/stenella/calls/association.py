@@ -145,7 +145,7 @@ class _Gathering:
             )
 
     def _add(self, sound: Sound, shape: Contour) -> int:
-        """Join a new sound with any that adjoin it from the same place, keeping the best lags. Return its owner number."""
+        """Join a new sound with any that adjoin it from the same place, keeping the best lags. Return its number."""
         around, owner = self._around(sound.start_s, sound.end_s), max(self.sounds, default=0) + 1
         self.sounds[owner] = sound
         self._claim(owner, sound.reference, shape)
