@@ -187,3 +187,21 @@ def test_a_hint_makes_a_call_only_if_the_array_confirms_it_and_it_is_new(stage, 
     assert (traced.contours, hinted.contours) == (((0, 0),), ())
     assert heard_by(hinted) == [0, 1, 2, 3]
     assert scene.error_s(hinted, 1) < RIGHT_S
+
+
+def test_contours_of_any_size_and_place_are_taken_in_their_stride(stage, whistle):
+    scene = stage([(EAST, whistle(0.8, 7, 11, 8))])
+    odd = [
+        Contour(np.array([1.15]), np.array([11_000.0])),
+        Contour(np.array([1.1, 1.104]), np.array([10_800.0, 10_850])),
+        Contour(np.array([-3.0, 9.0]), np.array([9000.0, 9500])),
+        whistle(-0.3, 7, 11, 8),
+        whistle(2.9, 7, 11, 8),
+        whistle(40, 7, 11, 8),
+        whistle(1, 0.01, 60, 90),
+    ]
+
+    found = scene.find({0: [scene.traced(0, 0), *odd], 2: odd})
+
+    assert [scene.error_s(call, 0) < RIGHT_S for call in found] == [True]
+    assert all(np.isfinite(pair.delay.delay_s) for call in scene.find({1: odd}) for pair in call.delays)

@@ -71,8 +71,8 @@ class Traces:
             low, high = _copied(bins, self.bins[points], self.owner[points], starts[number])
             if high > low:
                 taken.append(points.start + low + np.flatnonzero(self.owner[points][low:high] == FREE))
-        self.owner[points := np.concatenate(taken)] = owner
-        return points
+        self.owner[copies := np.concatenate(taken)] = owner
+        return copies
 
     def owners(self) -> list[int]:
         """Return the owner of most of each contour's owned points, or else its fundamental's."""

@@ -50,7 +50,7 @@ def whistles_of(
 
     def another(longest_s: float) -> Contour:
         if shapes:
-            return shapes[rng.integers(len(shapes))]
+            return shapes[int(rng.integers(len(shapes)))]
         made_up = random_contour(rng, duration_s=(0.25, max(0.3, min(1.5, longest_s / slower))))
         return scale_contour(made_up, slower=slower, higher=higher)
 

@@ -83,7 +83,7 @@ def sea_noise(rng: np.random.Generator, count: int, rate_hz: float) -> np.ndarra
 
 def excerpt(clips: Sequence[np.ndarray], rng: np.random.Generator, count: int) -> np.ndarray:
     """Return a random stretch of one clip. A clip that is too short is carried on with more of itself."""
-    clip = clips[rng.integers(len(clips))]
+    clip = clips[int(rng.integers(len(clips)))]
     if count > len(clip):
         noise = endless(clip, int(rng.integers(2**32)), 0, count)
     else:

@@ -23,7 +23,9 @@ def score_positions(positions: pd.DataFrame, scene: Scene) -> dict[str, float]:
     for row in positions.sort_values("weight").drop_duplicates("call", keep="last").to_dict("records"):
         calling = np.flatnonzero((starts_s - _SLACK_S < row["time_s"]) & (row["time_s"] < ends_s + _SLACK_S))
         place_m = np.array([row["x_m"], row["y_m"], row["z_m"]])
-        misses_m = {number: place_m - scene.sources[whistles[number].source].at(row["time_s"]) for number in calling}
+        misses_m = {
+            int(number): place_m - scene.sources[whistles[number].source].at(row["time_s"]) for number in calling
+        }
         number = min(misses_m, key=lambda each: np.hypot(*misses_m[each][:2]), default=None)
         if number is None or (error_m := np.hypot(*misses_m[number][:2])) > PHANTOM_M:
             phantoms += 1

@@ -23,7 +23,7 @@ class Recorder:
 
     def read(self, first: int, count: int) -> np.ndarray:
         samples = endless(self.noise, self.scene.seed * 4096 + self.hydrophone, first, count)
-        for number in np.flatnonzero((self._reach[:, 0] < first + count) & (self._reach[:, 1] > first)):
+        for number in np.flatnonzero((self._reach[:, 0] < first + count) & (self._reach[:, 1] > first)).tolist():
             emission = self.scene.emissions[number]
             if (heard_db := self.scene.heard_db(emission, self.hydrophone)) > _INAUDIBLE_DB:
                 begins, sound = self._sound(number)
