@@ -23,6 +23,7 @@ Source = str | Path | pd.DataFrame
 
 LARGEST_BYTES = 2 << 30
 _HEADER_WITHIN_LINES = 200
+_MOST_COLUMNS, _SPARE_CELLS = 2000, 10  # spreadsheets leave empty cells at the ends of rows
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
 _UNITS = ("m", "deg", "dd", "metres", "meters", "degrees")  # a header may add these to a name: "Depth (m)"
@@ -63,7 +64,7 @@ class Table:
     def text(self, column: str, *, required: bool = False) -> np.ndarray:
         """A column's strings; blank where a cell or the whole column is absent."""
         values = self.cells[column].to_numpy(object) if column in self.cells else np.full(len(self), "", object)
-        if any(cell[:1] == "'" for cell in values):  # our own tables guard text that a spreadsheet would run
+        if "'" in "".join(values):  # our own tables guard text that a spreadsheet would run
             values = np.array([re.sub(r"^'(?='*[=+\-@\t\r])", "", cell) for cell in values], object)
         if required:
             self.check(values == "", column, "is blank; fill it in or delete the row")
@@ -230,38 +231,48 @@ def _column_names(name: str, header: list[str], spellings: Mapping[str, str]) ->
     return [found[place] for place in range(len(header))]
 
 
-def _split(lines: Iterable[str], separator: str) -> "csv._reader":  # type: ignore[name-defined]
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _find_header(lines: list[str], spellings: Mapping[str, str]) -> tuple[int, str, list[str]]:
+    """The header's place among the lines, the separator, and the header's cells."""
 
-
-def _read_cells(path: Path, spellings: Mapping[str, str]) -> tuple[str, list[str], pd.DataFrame]:
-    lines = io.StringIO(read_text(path), newline=None).readlines()
-    if not any(line.strip() for line in lines):
-        raise StenellaError(f"{path} is empty; it needs a header that names its columns")
+    def split(at: int, separator: str) -> list[str]:
+        cells = next(csv.reader([lines[at][:100_000]], delimiter=separator, skipinitialspace=True), [])
+        return [cell.strip() for cell in cells]
 
     def merit(choice: tuple[int, str]) -> tuple[int, bool]:
-        cells = next(_split([lines[choice[0]][:20_000]], choice[1]), [])
+        cells = split(*choice)
         named = {spellings[key] for key in map(_key, cells) if key in spellings}
         # Words of a title can be columns' names too, so a header split at spaces must be mostly names.
         return len(named) * (choice[1] != " " or 2 * len(named) > len(cells)), len(cells) > 1
 
-    choices = [(at, separator) for separator in _SEPARATORS for at in range(min(len(lines), _HEADER_WITHIN_LINES))]
-    top, separator = max(choices, key=merit)
-    reader = _split(lines[top:], separator)
-    rows, numbers = [], []
+    top, separator = max(((at, separator) for separator in _SEPARATORS for at in range(len(lines))), key=merit)
+    return top, separator, split(top, separator)
+
+
+def _read_cells(path: Path, spellings: Mapping[str, str]) -> tuple[str, list[str], pd.DataFrame]:
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    if not text.strip():
+        raise StenellaError(f"{path} is empty; it needs a header that names its columns")
+    lines = text.split("\n", _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]
+    top, separator, header = _find_header(lines, spellings)
+    if len(header) > _MOST_COLUMNS:
+        raise StenellaError(f"{path} has over {_MOST_COLUMNS} columns; keep only those that are needed")
+    width = len(header) + _SPARE_CELLS
+    # Blank lines stand in for the title, so that the parser counts lines as the user does.
+    text = separator.join(["-"] * width) + "\n" * (top + 1) + text.split("\n", top + 1)[-1] * (len(lines) > top + 1)
+    options = {"header": None, "dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:
-        header = [cell.strip() for cell in next(reader)]
-        for cells in reader:
-            row = [cell.strip() for cell in cells]
-            if not any(row) or row == header or (row[0].startswith("#") and not any(row[2:])):
-                continue
-            if any(row[len(header) :]):
-                raise StenellaError(
-                    f"{path}, line {top + reader.line_num}: {len(row)} cells under {len(header)} headers; "
-                    "with decimal commas, separate the columns by semicolons"
-                )
-            rows.append(row[: len(header)] + [""] * (len(header) - len(row)))
-            numbers.append(top + reader.line_num)
-    except csv.Error as error:
-        raise StenellaError(f"{path}, line {top + reader.line_num}: {error}; look for an unclosed quote") from error
-    return separator, header, pd.DataFrame(rows, index=numbers, columns=range(len(header)), dtype=object)
+        cells = pd.read_csv(io.BytesIO(text.encode()), sep=separator, **options)  # type: ignore[call-overload]
+    except pd.errors.ParserError as error:
+        raise StenellaError(f"{path} has an unclosed quote or far too many cells: {str(error).strip()}") from error
+    cells = cells.set_axis(cells.index + 1)[top + 1 :]
+    if re.search(r"[^\S\n]", text if separator in ",;|" else text.replace(separator, "")):
+        cells = cells.map(str.strip).astype(object)
+    filled = cells.to_numpy() != ""
+    remarks = np.array([cell[:1] == "#" for cell in cells[0].to_numpy()], bool) & ~filled[:, 2:].any(1)
+    rows = filled.any(1) & ~remarks & (cells.to_numpy()[:, : len(header)] != np.array(header, object)).any(1)
+    if (spilt := rows & filled[:, len(header) :].any(1)).any():
+        raise StenellaError(
+            f"{path}, line {cells.index[spilt.argmax()]}: more cells than the {len(header)} headers; "
+            "with decimal commas, separate the columns by semicolons"
+        )
+    return separator, header, cells.iloc[rows, : len(header)]

@@ -5,12 +5,13 @@ along the curve of its fitted passage, taking in the others that lie on it; then
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from stenella.positions.bearings import Bearings
-from stenella.positions.groups import FEWEST_BEARINGS, is_plausible, sweeps_enough
-from stenella.positions.passage import fit_passages
+from stenella.positions.bearings import Bearings, velocity_m_s
+from stenella.positions.groups import FEWEST_BEARINGS, abeam, is_plausible, sweeps_enough
+from stenella.positions.passage import Passage, fit_passages
 from stenella.positions.site import Site
 from stenella.positions.sweeps import Sweeps, rows_by_track, runs_in
 from stenella.positions.tracks import FEWEST_CALLS
@@ -20,6 +21,21 @@ _BETWEEN_CALLS_S = 20.0  # a shorter gap is no silence
 _SAME_MOMENT_S = 0.05
 _SNAKING = 0.015  # of the cosine: an array's heading strays by a degree for a minute at a time
 _VAGUEST_CURVE = 0.05
+_SAME_PLACE = 0.15  # of the distance, which is about its sigma
+
+
+class _Curve(NamedTuple):
+    """A group's fit, and how the bearings around it lie. Rows are in order of time."""
+
+    rows: np.ndarray
+    passage: Passage
+    near: np.ndarray  # every row within a silence of the group's
+    miss: np.ndarray  # of each of those
+    doubt: np.ndarray  # the curve's own sigma there
+
+    @property
+    def sigmas(self) -> np.ndarray:
+        return np.abs(self.miss) / np.hypot(self.passage.noise.scatter, self.doubt.clip(max=_SNAKING))
 
 
 def gather_groups(site: Site, bearings: Bearings, sweeps: Sweeps) -> tuple[np.ndarray, list[int]]:
@@ -28,7 +44,7 @@ def gather_groups(site: Site, bearings: Bearings, sweeps: Sweeps) -> tuple[np.nd
     bearings, track = bearings.where(order), sweeps.track[order]
     bearings = replace(bearings, time_s=np.maximum.accumulate(bearings.time_s))
     free = np.ones(len(track), bool)
-    groups: list[int] = []
+    curves: list[_Curve] = []
     seeds = rows_by_track(bearings.time_s, track)
     for seed in sorted(seeds, key=lambda rows: -np.std(bearings.cosine[rows]) * len(rows)):
         seed = seed[free[seed]]
@@ -36,14 +52,13 @@ def gather_groups(site: Site, bearings: Bearings, sweeps: Sweeps) -> tuple[np.nd
             continue
         longest = seed[max(runs_in(bearings.time_s[seed], track[seed]), key=len)]
         seed = longest if sweeps_enough(bearings.where(longest)) else seed
-        if (rows := _group_from(site, bearings, sweeps._replace(track=track), free, seed)) is not None:
-            groups.append(len(track) + len(groups))
-            track[rows], free[rows] = groups[-1], False
-    track[free] = -1
-    for run in runs_in(bearings.time_s, np.where(free, sweeps.track[order], -1)):
-        track[run] = (
-            run[0] if len(run) >= FEWEST_CALLS else -1
-        )  # with no fit, nothing vouches for a link over a silence
+        if curve := _group_from(site, bearings, sweeps._replace(track=track), free, seed):
+            free[curve.rows] = False
+            _add(curves, curve, site, bearings)
+    for run in runs_in(bearings.time_s, np.where(free, track, -1)):
+        track[run] = run[0] if len(run) >= FEWEST_CALLS else -1  # with no fit, nothing vouches for a link over silence
+    groups = list(len(track) + np.arange(len(curves)))
+    _sort_out(curves, groups, bearings.time_s, track)
     # Where two tracks cross, nothing tells which bearing is whose.
     crossing = (np.diff(bearings.time_s) < _SAME_MOMENT_S) & (np.abs(np.diff(bearings.cosine)) < 5 * sweeps.scatter)
     at = np.flatnonzero(crossing & (np.diff(track) != 0) & (np.minimum(track[:-1], track[1:]) >= 0))
@@ -51,24 +66,64 @@ def gather_groups(site: Site, bearings: Bearings, sweeps: Sweeps) -> tuple[np.nd
     return track[np.argsort(order)], groups
 
 
-def _group_from(
-    site: Site, bearings: Bearings, sweeps: Sweeps, free: np.ndarray, rows: np.ndarray
-) -> np.ndarray | None:
-    time_s = bearings.time_s
+def _add(curves: list[_Curve], new: _Curve, site: Site, bearings: Bearings) -> None:
+    """Crossing tracks can cut one group in two, which then pass at the same time and distance."""
+    new_s, passed = bearings.time_s[new.rows], abeam(site, bearings.where(new.rows), new.passage)
+    speed_m_s = abs(velocity_m_s(site, new_s[:1])[0])
+    for at, old in enumerate(curves):
+        old_s = bearings.time_s[old.rows]
+        if new_s[0] > old_s[-1] + _SILENCE_S or old_s[0] > new_s[-1] + _SILENCE_S or _beside(new_s, old_s).mean() > 0.5:
+            continue
+        other = abeam(site, bearings.where(old.rows), old.passage)
+        apart_m = np.hypot(speed_m_s * (passed.abeam_s - other.abeam_s), passed.perpendicular_m - other.perpendicular_m)
+        concurrent = np.mean((new_s > old_s[0]) & (new_s < old_s[-1])) > 0.3
+        if apart_m < (_SAME_PLACE if concurrent else 2.5 * _SAME_PLACE) * other.perpendicular_m:
+            curves[at] = _curve(site, bearings, np.union1d(old.rows, new.rows))
+            return
+    curves.append(new)
+
+
+def _sort_out(curves: list[_Curve], groups: list[int], time_s: np.ndarray, track: np.ndarray) -> None:
+    """Label the groups, and move each call that is far from its own group's curve, or has none, to one that it fits."""
+    sigmas = np.where(track < 0, np.inf, 0)
+    for curve, group in zip(curves, groups, strict=True):
+        track[curve.rows], sigmas[curve.rows] = group, curve.sigmas[curve.rows - curve.near[0]]
+    sigmas = np.where(sigmas > 4, 3.0, 0)
+    for curve, group in zip(curves, groups, strict=True):
+        near = curve.near
+        during = (near > curve.rows[0]) & (near < curve.rows[-1])
+        better = (
+            (curve.sigmas < sigmas[near]) & (during | (track[near] >= 0)) & ~_beside(time_s[near], time_s[curve.rows])
+        )
+        track[near[better]], sigmas[near[better]] = group, curve.sigmas[better]
+
+
+def _beside(time_s: np.ndarray, others_s: np.ndarray) -> np.ndarray:
+    """Whether one of the others came at the same moment."""
+    return np.searchsorted(others_s, time_s - _SAME_MOMENT_S) < np.searchsorted(others_s, time_s + _SAME_MOMENT_S)
+
+
+def _curve(site: Site, bearings: Bearings, rows: np.ndarray) -> _Curve:
+    passage = fit_passages(site, bearings.where(rows))[0]
+    near = np.arange(*np.searchsorted(bearings.time_s, bearings.time_s[rows[[0, -1]]] + [-_SILENCE_S, _SILENCE_S]))
+    return _Curve(rows, passage, near, *passage.misses(site, bearings.where(near)))
+
+
+def _group_from(site: Site, bearings: Bearings, sweeps: Sweeps, free: np.ndarray, rows: np.ndarray) -> _Curve | None:
     while True:
-        passage = fit_passages(site, bearings.where(rows))[0]
-        if not is_plausible(site, passage):
+        curve = _curve(site, bearings, rows)
+        if not is_plausible(site, curve.passage):
             return None
-        near = np.arange(*np.searchsorted(time_s, time_s[rows[[0, -1]]] + [-_SILENCE_S, _SILENCE_S]))
-        miss, sigma = passage.misses(site, bearings.where(near))
-        sigma = np.sqrt(sigma.clip(max=_VAGUEST_CURVE) ** 2 + passage.noise.scatter**2 + _SNAKING**2)
+        near, scatter = curve.near, curve.passage.noise.scatter
+        sigma = np.sqrt(curve.doubt.clip(max=_VAGUEST_CURVE) ** 2 + scatter**2 + _SNAKING**2)
         offered, at = near[free[near]], free[near]
-        grown = offered[_grown(time_s[offered], miss[at], sigma[at], np.isin(offered, rows), sweeps, offered)]
+        member = np.isin(offered, rows)
+        grown = offered[_grown(bearings.time_s[offered], curve.miss[at], sigma[at], member, sweeps, offered)]
         if len(grown) < FEWEST_BEARINGS:
             return None
         if len(grown) <= len(rows):
             during = (near >= grown[0]) & (near <= grown[-1])
-            return grown if _stands_out(miss[during], passage.noise.scatter) else None
+            return curve._replace(rows=grown) if _stands_out(curve.miss[during], scatter) else None
         rows = grown
 
 

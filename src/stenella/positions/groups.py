@@ -32,8 +32,13 @@ def locate_group(site: Site, along: Bearings, across: Bearings) -> tuple[Places,
     if not sweeps_enough(along):
         return None
     passages = fit_passages(site, along, across)
-    weights = np.exp([passage.log_evidence - passages[0].log_evidence for passage in passages]).clip(1e-6)
-    sides = [_abeam(site, along, *solution) for solution in zip(passages, weights / weights.sum(), strict=True)]
+    log_odds = np.array([passage.log_evidence - passages[0].log_evidence for passage in passages])
+    if not np.isin(along.call, across.call).any():
+        # A course that wavers by less than the array may point off it is no turn, however well it seems to fit.
+        turning = np.var(np.degrees(np.unwrap(np.angle((along.front_m - along.back_m) @ [1, 1j, 0]))))
+        log_odds *= turning / (turning + (2 * site.heading_sigma_deg) ** 2 + 1e-9)
+    weights = np.exp(log_odds).clip(1e-6)
+    sides = [abeam(site, along, *solution) for solution in zip(passages, weights / weights.sum(), strict=True)]
     if not is_plausible(site, passages[0]) or not sides[0].sigma_m < max(_VAGUEST * sides[0].perpendicular_m, 100):
         return None
     parts = []
@@ -57,7 +62,7 @@ def is_plausible(site: Site, passage: Passage) -> bool:
     return passage.noise.scatter < _WIDEST_SCATTER and abs(passage.velocity_m_s) < 3 * site.animal_speed_m_s + 0.1
 
 
-def _abeam(site: Site, along: Bearings, passage: Passage, weight: float) -> Side:
+def abeam(site: Site, along: Bearings, passage: Passage, weight: float = 1.0) -> Side:
     """Measured from the leg on which the array came nearest, which is extended if the group was never abeam."""
     offset_m = (passage.at(along.time_s)[0] - (along.front_m + along.back_m) / 2) @ [1, 1j, 0]
     nearest = np.abs(offset_m).argmin()

@@ -79,12 +79,12 @@ def _noise_on(bearings: Bearings, track: np.ndarray) -> tuple[float, float]:
 
 
 def runs_in(time_s: np.ndarray, track: np.ndarray) -> list[np.ndarray]:
-    """The rows of each stretch of a track between silences that are long for its pace: 1 in 1000, for random calls."""
+    """The rows of each stretch of a track between silences that are long for its pace: 1 in 500, for random calls."""
     runs = []
     for rows in rows_by_track(time_s, track):
         gap_s = np.diff(time_s[rows])
         runs += (
-            np.split(rows, np.flatnonzero(gap_s > max(3 * np.quantile(gap_s, 0.9), 1)) + 1) if len(gap_s) else [rows]
+            np.split(rows, np.flatnonzero(gap_s > max(4.5 * np.quantile(gap_s, 0.75), 1)) + 1) if len(gap_s) else [rows]
         )
     return runs
 

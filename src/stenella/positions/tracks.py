@@ -47,7 +47,7 @@ def follow_calls(
         survival=np.exp(-np.diff(scan_s, prepend=scan_s[:1]) / memory_s),
         clutter=detection * clutter,
         birth=detection * np.broadcast_to(birth, order.shape)[order],
-        **({"handed_over": handed_over} if "handed_over" in tracking.track.__code__.co_varnames else {}),
+        handed_over=handed_over,
         reduction=tracking.Reduction(prune_below=0.02, merge_within=2.0, most_components=200),
     )
     label = np.empty(len(order), int)

@@ -1,0 +1,152 @@
+"""The figures of docs/positions.md and docs/towed-array.md.
+
+python benchmarks/positions.py speed
+python benchmarks/positions.py ellipses
+python benchmarks/positions.py towed DATA/field/towed-array [PICTURE.png]
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import stenella
+from stenella.positions import Site
+from stenella.positions.site import Clock
+from stenella.survey.locating import locate_delays
+
+STAR_M = np.array([[0, 0, -150], [0, 1000, -100], [866, -500, -180], [-866, -500, -120.0]])
+GRID_M = np.array([[x, y, -50 - (x + 3 * y) % 130] for x in range(0, 24_000, 3000) for y in range(0, 12_000, 3000)])
+SIGMA_S = 5e-5
+
+
+def delay_table(arrival_s: np.ndarray) -> pd.DataFrame:
+    """Every pair of the arrivals (call, hydrophone) that are not NaN."""
+    parts = []
+    for i, j in combinations(range(arrival_s.shape[1]), 2):
+        call = np.flatnonzero(np.isfinite(arrival_s[:, i] + arrival_s[:, j]))
+        columns = {"call": call, "time_s": arrival_s[call, i], "reference": f"H{i + 1}", "hydrophone": f"H{j + 1}"}
+        parts.append(pd.DataFrame(columns).assign(delay_s=arrival_s[call, j] - arrival_s[call, i]))
+    return pd.concat(parts).assign(sigma_s=np.sqrt(2) * SIGMA_S)
+
+
+def speed() -> None:
+    """The whole command, report included, on ten animals that circle and call twice a second between them."""
+    rng = np.random.default_rng(1)
+    for hydrophones_m, calls in ((STAR_M, 1000), (STAR_M, 10_000), (STAR_M, 100_000), (GRID_M, 10_000)):
+        time_s, animal = np.sort(rng.uniform(0, calls / 2, calls)), rng.integers(10, size=calls)
+        centre_m = rng.uniform(hydrophones_m.min(0), hydrophones_m.max(0), (10, 3)) * [1, 1, 0.25]
+        place_m = (
+            centre_m[animal] + 200 * np.c_[np.cos(time_s / 100 + animal), np.sin(time_s / 100 + animal), 0 * time_s]
+        )
+        travel_s = np.linalg.norm(place_m[:, None] - hydrophones_m, axis=2) / 1500
+        arrival_s = np.where(travel_s < 3, time_s[:, None] + travel_s + rng.normal(0, SIGMA_S, travel_s.shape), np.nan)
+        with tempfile.TemporaryDirectory() as folder:
+            delays = delay_table(arrival_s)
+            delays.to_csv(f"{folder}/given.csv", index=False)
+            array = pd.DataFrame(hydrophones_m, columns=list("xyz")).assign(sigma_m=0.1)
+            array.rename(lambda row: f"H{row + 1}").to_csv(f"{folder}/array.csv", index_label="name")
+            words = (
+                "locate given.csv --array array.csv --sound-speed 1500 --sound-speed-sigma 0.3 --water-depth 200 -o out"
+            )
+            before = resource.getrusage(resource.RUSAGE_CHILDREN)
+            done = subprocess.run(
+                [sys.executable, "-m", "stenella", *words.split()], cwd=folder, capture_output=True, check=True
+            )
+            after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        cost = f"{sum(after[:2]) - sum(before[:2]):.1f} s of CPU, {after.ru_maxrss / 1024:.0f} MB at most so far"
+        print(
+            f"{len(hydrophones_m)} hydrophones, {len(delays):,} delays: {cost}. {done.stdout.decode().splitlines()[0]}"
+        )
+
+
+def ellipses(count: int = 3000) -> None:
+    """Lone calls, each with a set-up of its own that is as wrong as declared."""
+    rng = np.random.default_rng(1)
+    for case, used, reach_m, sigma_m, clock_s, speed_m_s in (
+        ("exact set-up", slice(4), 800, 0, 0, 0),
+        ("places 2 m", slice(4), 800, 2, 0, 0),
+        ("clocks 1 ms", slice(4), 800, 0, 1e-3, 0),
+        ("speed 10 m/s", slice(4), 800, 0, 0, 10),
+        ("all three", slice(4), 800, 2, 1e-3, 10),
+        ("all three, out to 4 km", slice(4), 4000, 2, 1e-3, 10),
+        ("three hydrophones", slice(1, 4), 400, 0, 0, 0),
+    ):
+        site = Site.fixed(STAR_M[used], z_range_m=(-60, 0), sigma_m=sigma_m, sound_speed_sigma=speed_m_s)
+        own = (replace(each, recorder=at, clock=Clock(sigma_s=clock_s)) for at, each in enumerate(site.hydrophones))
+        place_m = rng.uniform([-reach_m, -reach_m, -60], [reach_m, reach_m, 0], (count, 3))
+        range_m = np.linalg.norm(place_m[:, None] - rng.normal(STAR_M[used], sigma_m, (count, len(site), 3)), axis=2)
+        travel_s = rng.normal(range_m / rng.normal(1500, speed_m_s, (count, 1)), np.hypot(SIGMA_S, clock_s))
+        found = locate_delays(
+            delay_table(1000 * np.arange(count)[:, None] + travel_s), replace(site, hydrophones=tuple(own))
+        )
+        best = found.tables["positions"].drop_duplicates("call")
+        miss_m = best[["x_m", "y_m", "z_m"]].to_numpy() - place_m[best["call"]]
+        east, north, up = (miss_m / best[["sigma_x_m", "sigma_y_m", "sigma_z_m"]].to_numpy()).T
+        inside = (east**2 - 2 * best["corr_xy"] * east * north + north**2) / (1 - best["corr_xy"] ** 2) < 5.99
+        print(
+            f"{case}: placed {len(best) / count:.1%}, median {np.median(np.hypot(*miss_m.T[:2])):.2f} m, "
+            f"inside {inside.mean():.1%}, depth within 2 sigma {np.mean(np.abs(up) < 2):.1%}"
+        )
+
+
+def towed(folder: str, picture: str | None = None) -> None:
+    """The HICEAS encounter, from the ship's GPS and the cable's length alone."""
+    tracks, whistles = (pd.read_csv(f"{folder}/{name}.csv") for name in ("delay_tracks", "pamguard_whistle_delays"))
+    with tempfile.TemporaryDirectory() as scratch:
+        (array := Path(scratch, "array.csv")).write_text("name,astern_m,depth\nH1,335,9\nH2,360.59,12\n")
+        settings = {"ship": f"{folder}/GPSandPosition_table.csv", "sound_speed": 1500, "z_range": (-50, 0)}
+        tracked, raw = (
+            stenella.locate(
+                pd.DataFrame(
+                    {"call": time_s.index, "time_s": time_s, "reference": "H2", "hydrophone": "H1", "delay_s": delay_s}
+                ),
+                array=array,
+                start="2017-09-12T16:58:26.960Z",
+                **settings,
+            )
+            for time_s, delay_s in ((tracks["time_s"], tracks["tdoa_s"]), (whistles["time"] - 1800, -whistles["tdoa"]))
+        )
+    found = tracked.bearings.set_index("call")["track"]
+    shared = [list(own) for own in tracks["track"].groupby(found).unique() if len(own) > 1]
+    print(f"{found.notna().sum() / len(tracks):.1%} of points on {found.nunique()} tracks; sharing one: {shared}")
+    print(tracked.groups.to_string(), raw.groups.to_string(), f"{len(raw.bearings)} whistles with GPS", sep="\n")
+    if picture:
+        draw(raw, picture)
+
+
+def draw(results: stenella.Results, picture: str) -> None:
+    import matplotlib.pyplot as plt
+    from matplotlib.patches import Ellipse
+
+    figure, (over_time, chart) = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
+    bearings, path = results.bearings, results.hydrophones.query("hydrophone == 'H1'")
+    over_time.plot(bearings["time_s"], bearings["bearing_deg"], ".", color="0.75", markersize=3)
+    over_time.set(xlabel="time (s)", ylabel="bearing from ahead (°)")
+    chart.plot(path["x_m"], path["y_m"], "k", label="array, heading east")
+    for colour, (track, sides) in zip(("C0", "C1", "C2", "C3"), results.groups.groupby("track"), strict=False):
+        own = bearings[bearings["track"] == track]
+        over_time.plot(own["time_s"], own["bearing_deg"], ".", color=colour, markersize=3)
+        label = f"{sides['perpendicular_m'].iloc[0]:.0f} ± {sides['sigma_m'].iloc[0]:.0f} m abeam, either side"
+        chart.plot(sides["x_m"], sides["y_m"], "o", color=colour, markersize=4, label=label)
+        nearest = own["call"].iloc[(own["bearing_deg"] - 90).abs().argmin()]
+        for row in results.positions[results.positions["call"] == nearest].itertuples():
+            shared = row.corr_xy * row.sigma_x_m * row.sigma_y_m
+            variances, axes = np.linalg.eigh([[row.sigma_x_m**2, shared], [shared, row.sigma_y_m**2]])
+            angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
+            chart.add_patch(
+                Ellipse((row.x_m, row.y_m), *2 * np.sqrt(5.99 * variances), angle=angle, fill=False, color=colour)
+            )
+    chart.set(xlabel="east (m)", ylabel="north (m)", aspect="equal", adjustable="datalim")
+    chart.legend(fontsize=8, loc="upper right")
+    figure.savefig(picture, dpi=80)
+
+
+if __name__ == "__main__":
+    {"speed": speed, "ellipses": ellipses, "towed": towed}[sys.argv[1]](*sys.argv[2:])
