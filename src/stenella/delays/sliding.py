@@ -4,16 +4,12 @@ This is the coherence print of Cuesta (2017) with the noise cells left out. It n
 Doppler and echoes, and it is good to about a hop.
 """
 
-import math
-
 import numpy as np
 
 from stenella.delays.evidence import sum_along
-from stenella.delays.gcc import summit
-from stenella.records import Channel, Contour, Curve, Lag
+from stenella.records import Channel, Contour, Curve
 
 _PEAK_HOPS = 3  # the fine stage looks 4 hops to each side, so nearer peaks need no lag of their own
-_DOUBT_NATS = 10  # a loud call's scores are divided down to this size, since its echoes are not noise
 
 
 def slide(contour: Contour, channel: Channel, low_s: float, high_s: float) -> Curve:
@@ -26,23 +22,6 @@ def slide(contour: Contour, channel: Channel, low_s: float, high_s: float) -> Cu
     score = np.zeros(last - first + 1, np.float32)
     sum_along(channel.snr, first, bins, score)
     return Curve((np.arange(first, last + 1) - unshifted) * hop_s, score)
-
-
-def coarse_lags(curve: Curve, count: int = 4) -> list[Lag]:
-    """The best peaks of a slide, likeliest first. What their probabilities lack of 1 says that the call is absent."""
-    step_s = float(curve.lag_s[1] - curve.lag_s[0]) if len(curve.lag_s) > 1 else 0.0
-    best = float(curve.score.max())
-    softening = max(best / _DOUBT_NATS, 1) ** 0.75
-    odds = np.exp((curve.score - max(best, 0)) / softening, dtype=float) / len(curve.score)
-    total = odds.sum() + math.exp(-max(best, 0) / softening)
-    lags = []
-    for index in peaks(curve.score, count):
-        near = slice(max(index - _PEAK_HOPS, 0), index + _PEAK_HOPS + 1)
-        lag_s, mass = float(curve.lag_s[0]) + step_s * summit(curve.score, index), float(odds[near].sum())
-        spread = float(odds[near] @ (curve.lag_s[near] - lag_s) ** 2) / (mass + 1e-300)
-        lags.append(Lag(lag_s, math.sqrt(spread + step_s**2 / 12), mass / total))
-        odds[near] = 0
-    return sorted(lags, key=lambda lag: -lag.probability)
 
 
 def peaks(score: np.ndarray, count: int, apart: int = _PEAK_HOPS) -> list[int]:

@@ -13,8 +13,9 @@ from stenella.delays.chooser import FEATURES, Candidate, table
 from stenella.delays.default import Clip
 from stenella.delays.fine import candidates, cut_template
 from stenella.delays.search import Sighting
-from stenella.delays.sliding import coarse_lags, slide
+from stenella.delays.sliding import peaks, slide
 from stenella.exchange import read_contours
+from stenella.recordings import find_audio
 from stenella.records import Contour
 from stenella.simulation import smooth_noise
 from stenella.training.delay.network import Chooser, surprise
@@ -47,11 +48,13 @@ def train_delay(
     learning_rate: float = 4e-3,
     device: str = "cpu",
     resume: bool = False,
-    credit: str = "",
+    credit: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Simulate `examples` clips, from these noise recordings and contour files too, and fit the chooser to them."""
     began_s = time.process_time()
+    noise = find_audio(noise) if noise else []
+    contours = [file for path in map(Path, contours) for file in (sorted(path.rglob("[!.]*.*")) or [path])]
     shapes = [each for path in contours for each in read_contours(path) if each.duration_s >= 0.09]
     noises = [each.samples for each in read_noises(noise)] if noise else []
     scenes = []
@@ -64,7 +67,7 @@ def train_delay(
         "examples": examples,
         "contours": [path.name for path in contours],
         "noise": [path.name for path in noise],
-        "credit": credit,
+        "credits": list(credit),
         "simulation_cpu_s": round(time.process_time() - began_s),
     }
     fitting: Progress | None = progress and (lambda done, _, loss: progress(examples + done, examples + steps, loss))
@@ -113,8 +116,9 @@ def _as_in_a_run(scene: Scene, clip: Clip, rng: np.random.Generator) -> list[Can
     if slide(contour, own, 0, 0).score[0] < _TRACEABLE_NATS:
         return []
     template, bounds_s = cut_template(own, contour), (-scene.max_delay_s, scene.max_delay_s)
-    lags = coarse_lags(slide(contour, other, *bounds_s), 1 + (rng.random() < 0.25))
-    return [each for lag in lags for each in candidates(template, other, lag.delay_s, bounds_s)]
+    lag_s, score = slide(contour, other, *bounds_s)
+    best = peaks(score, 1 + (rng.random() < 0.25))
+    return [each for at in best for each in candidates(template, other, lag_s[at], bounds_s)]
 
 
 def _on_a_call(sighting: Sighting, scene: Scene) -> bool:
