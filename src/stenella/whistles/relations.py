@@ -29,17 +29,24 @@ def relate(paths: Pieces) -> Relations:
     zeros, own = np.zeros((4, len(paths))), np.tile(np.arange(len(paths)), (4, 1))
     found = Relations(zeros[0], zeros[1], own[0], zeros[2], zeros[3] + 8, own[1], own[2], 0 * own[3])
     covered, strength = np.zeros(len(paths.peaks.row)), paths.sum(1 / (1 + np.exp(-paths.peaks.logit)))
-    _relate(paths.peaks.row[paths.first], paths.bounds, paths.peaks.bin, strength, covered, found)
+    leeway = 1 + 0.8 * np.abs(paths.peaks.slope)  # bins; an echo's delay is not a whole number of rows
+    _relate(paths.peaks.row[paths.first], paths.bounds, paths.peaks.bin, leeway, strength, covered, found)
     return found._replace(covered=paths.mean(covered))
 
 
 @kernel
 def _relate(
-    start: np.ndarray, bounds: np.ndarray, place: np.ndarray, strength: np.ndarray, covered: np.ndarray, out: Relations
+    start: np.ndarray,
+    bounds: np.ndarray,
+    place: np.ndarray,
+    leeway: np.ndarray,
+    strength: np.ndarray,
+    covered: np.ndarray,
+    out: Relations,
 ) -> None:
     first = 0
     for one in range(len(start)):
-        mine = place[bounds[one] : bounds[one + 1]]
+        mine, room = place[bounds[one] : bounds[one + 1]], leeway[bounds[one] : bounds[one + 1]]
         lowest = np.inf
         while start[first] + bounds[first + 1] - bounds[first] < start[one] - _CONTEXT_ROWS:
             first += 1
@@ -68,9 +75,9 @@ def _relate(
             for lag in range(max(ahead - len(theirs), 2), min(ahead + len(mine), _ECHO_ROWS)):
                 low, high = max(lag - ahead, 0), min(len(mine), len(theirs) + lag - ahead)
                 middle, near = (low + high) // 2, 0.0
-                if high > low and abs(mine[middle] - theirs[middle + ahead - lag]) < 1.5:
+                if high > low and abs(mine[middle] - theirs[middle + ahead - lag]) < 1.3 * room[middle]:
                     for at in range(low, high):
-                        near += max(1 - ((mine[at] - theirs[at + ahead - lag]) / 1.2) ** 2, 0) / len(mine)
+                        near += max(1 - ((mine[at] - theirs[at + ahead - lag]) / room[at]) ** 2, 0) / len(mine)
                 if near > out.echo_share[one]:
                     out.echo_share[one], out.echo_of[one], out.echo_rows[one] = near, other, lag
 

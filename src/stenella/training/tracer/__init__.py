@@ -1,6 +1,7 @@
-"""Teach the tracer: first the ridge network, then, on what it finds, the joiner and the judge."""
+"""Teach the tracer: first the ridge network, then, on what it finds, the joiner, the second look and the judge."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from stenella.training.export import load_weights
 from stenella.training.loop import Progress
 from stenella.training.tracer import tidying
 from stenella.training.tracer.material import read_annotations, read_material, real_scene
+from stenella.training.tracer.refining import refine_examples, train_refiner
 from stenella.training.tracer.ridges import RidgeNetwork, train_ridges
 from stenella.training.tracer.scenes import Scene, make_scene
-from stenella.whistles import joining, judging, learned, pieces, ridges
+from stenella.whistles import joining, judging, learned, paths, pieces, ridges
 
 _REAL_SHARE = 0.25  # of scenes, when there are annotated recordings
 _VERDICT_REPEATS = 20  # a person's verdict counts for this many simulated paths
@@ -33,7 +35,7 @@ def train_tracer(
     preset: Preset | None = None,
     start_from: Path | None = None,
     steps: int | None = None,
-    examples: int = 3000,
+    examples: int = 2200,
     learning_rate: float | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -41,10 +43,10 @@ def train_tracer(
     credit: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Write the tracer's three networks to the folder `output`, for `run --model`.
+    """Write the tracer's four networks to the folder `output`, for `run --model`.
 
     `start_from` is such a folder, or `tracer` for the shipped one, to fine-tune. The ridge network takes `steps`
-    batches, and the other two learn from `examples` scenes of 8 s.
+    batches, and the other three learn from `examples` scenes of 8 s.
     """
     scale = checked(Tracing, preset=preset).scale
     material = read_material(noise, machines, contours, scale)
@@ -58,13 +60,13 @@ def train_tracer(
 
     given = {"noise": noise, "machines": machines, "contours": contours, "annotations": annotations}
     recipe: dict[str, Any] = {"model": "tracer", "seed": seed, "preset": preset, "credits": list(credit)}
-    recipe |= {name: [Path(path).name for path in paths] for name, paths in given.items()}
+    recipe |= {name: [Path(path).name for path in each] for name, each in given.items()}
     torch.manual_seed(seed)
     network = RidgeNetwork()
     if start_from:
         load_weights(network, (learned.SHIPPED if str(start_from) == "tracer" else Path(start_from)) / learned.RIDGES)
-    steps = steps or (3000 if start_from else 48_000)
-    total = steps + examples // 2 + examples
+    steps = steps or (3000 if start_from else 56_000)
+    total = steps + 3 * examples
     recipe = train_ridges(
         network,
         lambda number: scene(0, number, [48_000], 4),
@@ -78,41 +80,49 @@ def train_tracer(
         resume=resume,
     )
 
-    def later_scene(number: int, done: int) -> Scene:
-        if progress:
-            progress(steps + done + 1, total, recipe["loss"])
-        return scene(1, number, [48_000] * 6 + [32_000, 96_000], 8)
+    drawn = itertools.count(steps + 1)
 
-    _train_tidying(output, later_scene, examples, verdicts, scale, recipe, seed)
+    def later_scenes() -> Iterator[Scene]:
+        for number in range(examples):
+            if progress:
+                progress(next(drawn), total, recipe["loss"])
+            yield scene(1, number, [48_000] * 6 + [32_000, 96_000], 8)
+
+    _train_the_rest(output, later_scenes, verdicts, scale, recipe, seed)
     return recipe
 
 
-def _train_tidying(
+def _train_the_rest(
     output: Path,
-    scene: Callable[[int, int], Scene],
-    count: int,
+    scenes: Callable[[], Iterator[Scene]],
     verdicts: list[Verdict],
     scale: Scale,
     recipe: dict[str, Any],
     seed: int,
 ) -> None:
-    def followed(made: Scene) -> pieces.Pieces:
-        return pieces.follow(ridges.find_peaks(made.channel, output / learned.RIDGES))
+    """Each network learns from what those before it make of the scenes, which are made anew so as not to be held."""
 
-    def chains(made: Scene) -> pieces.Pieces:
-        return joining.join(followed(made), made.channel.snr, output / learned.JOINS)
+    def followed(scene: Scene) -> pieces.Pieces:
+        return pieces.follow(ridges.find_peaks(scene.channel, output / learned.RIDGES))
+
+    def filled(scene: Scene) -> pieces.Pieces:
+        return paths.fill(joining.join(followed(scene), scene.channel.snr, output / learned.JOINS))
+
+    def judged(scene: Scene) -> tidying.Examples:
+        return tidying.judge_examples(scene, paths.refine(filled(scene), scene.channel, output / learned.REFINE))
 
     rng = np.random.default_rng(seed)
-    for_joins = (scene(number, number) for number in range(count // 2))
-    examples = [tidying.join_examples(made, followed(made), rng) for made in for_joins]
+    examples = [tidying.join_examples(scene, followed(scene), rng) for scene in scenes()]
     tidying.train_classifier(examples, 1, output / learned.JOINS, recipe, epochs=12, seed=seed)
 
-    for_judge = (scene(number, count // 2 + number) for number in range(count))
-    examples = [tidying.judge_examples(made, chains(made)) for made in for_judge]
+    examples = [refine_examples(scene, found) for scene in scenes() if len(found := filled(scene))]
+    train_refiner(examples, output / learned.REFINE, recipe, epochs=9, seed=seed)
+
+    examples = list(map(judged, scenes()))
     for verdict in verdicts:
-        made = real_scene(verdict.path, verdict.channel, verdict.contour.start_s, [verdict.contour], scale)
-        features, classes = tidying.judge_examples(made, chains(made))
-        judged = features[classes == judging.CLASSES.index("whistle")]  # the paths that lie on the judged contour
+        contour = verdict.contour
+        features, classes = judged(real_scene(verdict.path, verdict.channel, contour.start_s, [contour], scale))
+        on_contour = features[classes == judging.CLASSES.index("whistle")]
         answer = 0 if verdict.answer == "noise" else judging.CLASSES.index(verdict.answer)
-        examples += [(judged, np.full(len(judged), answer))] * _VERDICT_REPEATS
+        examples += [(on_contour, np.full(len(on_contour), answer))] * _VERDICT_REPEATS
     tidying.train_classifier(examples, len(judging.CLASSES), output / learned.JUDGE, recipe, epochs=25, seed=seed)

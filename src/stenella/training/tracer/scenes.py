@@ -13,9 +13,6 @@ from stenella.settings.tracing import PRESETS, Scale
 from stenella.simulation import log_uniform, machines
 
 DOLPHIN = PRESETS["dolphin"]
-# Every preset is the same picture in frames and bins. Scenes on this scale stand for orcas, whales and birds, whose
-# calls lie in the lowest bins and have many harmonics.
-ANY_ANIMAL = Scale(250, 19_000, DOLPHIN.frame_s)
 _FAINTEST_DB = 0.0  # in one bin; a fainter harmonic is not labelled
 
 
@@ -44,7 +41,7 @@ class Scene:
 
 def make_scene(material: Material, rng: np.random.Generator, rate_hz: float, duration_s: float) -> Scene:
     """A few seconds on one hydrophone, from an empty sea to a dense chorus."""
-    scale = DOLPHIN if rng.random() < 0.85 else ANY_ANIMAL
+    scale = DOLPHIN if rng.random() < 0.8 else _any_animal(rng)
     count = round(duration_s * rate_hz)
     real_machines = bool(material.machines) and scale == DOLPHIN and rng.random() < 0.07
     changing = not real_machines and bool(material.noise) and rng.random() < 0.35
@@ -61,13 +58,19 @@ def make_scene(material: Material, rng: np.random.Generator, rate_hz: float, dur
         _add_machine(stage, duration_s)
     if scale == DOLPHIN and rng.random() < 0.1:
         _add_pulsed_calls(stage, duration_s, stage.other_tones)
-    if scale == ANY_ANIMAL and rng.random() < 0.7:
+    if scale != DOLPHIN and rng.random() < 0.5:
         _add_pulsed_calls(stage, duration_s, stage.truth)
     for _ in range(rng.integers(1, 4) if rng.random() < 0.12 else 0):
         burst = machines.ringing_noise(rng, round(log_uniform(rng, 0.1, 1.8) * rate_hz), rate_hz)
         sim.mix_in(stage.samples, rng.integers(count), burst, log_uniform(rng, 0.3, 10))
     channel = dsp.prepare(stage.samples, rate_hz, scale)
     return Scene(channel, scale, stage.truth, stage.other_tones, real_machines)
+
+
+def _any_animal(rng: np.random.Generator) -> Scale:
+    """Every preset is the same picture in frames and bins. These narrower bands stand for whales, orcas and birds."""
+    low_hz = rng.choice([250, rng.uniform(250, 3000)])
+    return Scale(low_hz, low_hz + log_uniform(rng, 4000, 16_000), DOLPHIN.frame_s)
 
 
 def _background(material: Material, rng: np.random.Generator, count: int, rate_hz: float, machine: bool) -> np.ndarray:
@@ -145,8 +148,12 @@ def _add_chorus(stage: _Stage, material: Material, duration_s: float) -> None:
     if rng.random() < 0.1:  # a pod that calls all at once
         count, bursts_s, spread_s = rng.integers(15, 45), bursts_s[:1], rng.uniform(0.3, 0.8)
     loudest_db = rng.choice([12, 20, 20, 20, 30, 45])
-    rough, harmonic_share = rng.random() < 0.25, rng.choice([0.05, 0.2, 0.9], p=[0.4, 0.35, 0.25])
-    place = _echoes(rng, stage.rate_hz, rough)
+    rough, harmonic_share = rng.random() < 0.33, rng.choice([0.05, 0.2, 0.9], p=[0.4, 0.35, 0.25])
+    place, place_share, faintest_db = _echoes(rng, stage.rate_hz, rough), 0.3, 2.5
+    if rng.random() < (0.13 if stage.scale == DOLPHIN else 0.45):  # a harbour, a fjord or a wood
+        tail = sim.diffuse_tail(rng, stage.rate_hz, level_db=rng.uniform(-6, 9), decay_s=log_uniform(rng, 0.03, 0.25))
+        place, place_share, faintest_db, loudest_db = sim.convolve(place, tail), 1, 6, max(loudest_db, 25)
+        count = min(count, round(2 * duration_s))
     while count > 0:
         shape = _shape(material, stage)
         start_s = (rng.choice(bursts_s) + spread_s * rng.normal()) % (duration_s + 0.2) - 0.3
@@ -162,9 +169,9 @@ def _add_chorus(stage: _Stage, material: Material, duration_s: float) -> None:
                 fading_s, ramps_s = log_uniform(rng, 0.03, 0.2), np.exp(rng.uniform(-6, -4, 2))
                 voice = sim.make_voice(contour, rng, fading_db=rng.uniform(1, 6), fading_s=fading_s, ramp_s=(*ramps_s,))
             if rough:
-                voice = sim.wander(voice, rng, rng.uniform(0, 1.5), log_uniform(rng, 0.008, 0.05))
-            echoes = place if rng.random() < 0.3 else _echoes(rng, stage.rate_hz, rough)
-            stage.add(voice, contour, rng.uniform(2.5, loudest_db), echoes, stage.truth)
+                voice = sim.wander(voice, rng, rng.uniform(0, 2), log_uniform(rng, 0.008, 0.05))
+            echoes = place if rng.random() < place_share else _echoes(rng, stage.rate_hz, rough)
+            stage.add(voice, contour, rng.uniform(faintest_db, loudest_db), echoes, stage.truth)
 
 
 def _in_parts(contour: Contour, rng: np.random.Generator) -> list[Contour]:
@@ -199,7 +206,7 @@ def _echoes(rng: np.random.Generator, rate_hz: float, rough: bool) -> np.ndarray
     """In rough water even the first arrival is a cluster of paths."""
     echoes = sim.random_echoes(rng, rate_hz)
     if rough:
-        cluster = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-3, 10), decay_s=log_uniform(rng, 0.002, 0.015))
+        cluster = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-3, 14), decay_s=log_uniform(rng, 0.002, 0.022))
         echoes = sim.convolve(echoes, cluster / np.linalg.norm(cluster))
     return echoes
 
@@ -218,8 +225,13 @@ def _shape(material: Material, stage: _Stage) -> Contour:
     else:
         durations_s = (0.04, 0.2) if rng.random() < 0.2 else (0.12, 1.8)
         shape = sim.random_contour(rng, duration_s=durations_s, band_hz=(3500, rng.choice([24_000, 24_000, 40_000])))
-    if stage.scale == ANY_ANIMAL:
-        return sim.scale_contour(shape, slower=log_uniform(rng, 0.5, 2), higher=log_uniform(rng, 0.1, 0.9))
+    if stage.scale != DOLPHIN:
+        room_hz = stage.top_hz - stage.scale.low_hz - 250
+        rise_hz = (shape.freq_hz - shape.freq_hz.min()) * log_uniform(rng, 0.15, 1)
+        rise_hz *= min(room_hz / (rise_hz.max() + 1), 1)
+        freq_hz = stage.scale.low_hz + 250 + rise_hz + rng.random() ** 2 * (room_hz - rise_hz.max())
+        slower = max(log_uniform(rng, 0.2, 2), 0.05 / shape.duration_s)
+        return Contour(shape.time_s * slower, freq_hz)
     excess_hz = max(shape.freq_hz.max() - stage.top_hz, 0)
     fits = rng.random() < 0.7 and shape.freq_hz.min() - excess_hz > 4000
     return Contour(shape.time_s, shape.freq_hz - excess_hz * fits)
