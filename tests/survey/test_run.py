@@ -10,7 +10,10 @@ import soundfile
 
 import stenella
 from stenella import StenellaError
-from stenella.survey import analysis
+from stenella.deployment import read_site
+from stenella.results.folder import write_table
+from stenella.settings.site import SiteSettings
+from stenella.survey import analysis, batches
 
 
 def effort(results):
@@ -164,6 +167,33 @@ def test_positions_come_from_a_multichannel_file(star):
     errors_m = np.linalg.norm(found[["x_m", "y_m"]].to_numpy()[:, None] - truth[["x_m", "y_m"]].to_numpy(), axis=2)
     assert len(found) >= 0.6 * len(truth) >= 2
     assert np.median(errors_m.min(1)) < 10  # wrong wiring would be hundreds of metres
+
+
+def test_a_long_table_of_delays_is_located_in_batches_cut_at_silences(star, tmp_path, monkeypatch):
+    scene, once = star
+    for name, time in (("delays", "time_s"), ("whistles", "start_s")):
+        table = once.read(name)
+        hours = [
+            table.assign(**{time: table[time] + 3600 * hour, "call": table["call"] + 100 * hour}) for hour in range(6)
+        ]
+        write_table(tmp_path, name, pd.concat(hours))
+    sites = {once.choose()[0]: read_site(SiteSettings(**scene.settings))}
+    whole = batches.locate_folder(tmp_path, sites).tables
+    monkeypatch.setattr(batches, "_MOST_DELAYS", 3 * len(once.delays))
+    monkeypatch.setattr(batches, "_CHUNK_ROWS", 25)
+
+    cut = batches.locate_folder(tmp_path, sites).tables
+
+    assert len(list(batches._batches(tmp_path, batches._MOST_DELAYS))) > 1
+    assert {name: len(table) for name, table in cut.items()} == {name: len(table) for name, table in whole.items()}
+    columns = ["call", "track", "x_m", "y_m"]
+    np.testing.assert_allclose(cut["positions"][columns], whole["positions"][columns], atol=0.5)
+
+
+def test_an_array_that_hears_nothing_gives_empty_tables(star, sweeps):
+    noise = np.stack([sweeps(2, [], seed) for seed in range(4)])
+    results = stenella.run(noise, rate_hz=32_000, **star[0].settings)
+    assert (len(results.positions), len(results.hydrophones), results.run["problems"]) == (0, 4, [])
 
 
 def test_rows_that_do_not_match_the_channels_are_refused(star, deployment):

@@ -11,7 +11,6 @@ import pandas as pd
 from stenella.errors import StenellaError
 from stenella.recordings.times import iso
 from stenella.report import write_report
-from stenella.results import csvtext
 from stenella.results.findings import Findings
 from stenella.results.folder import write_run, write_table
 from stenella.results.journal import Journal
@@ -92,14 +91,13 @@ def _list_files(folder: Path, inputs: Inputs, problems: dict[str, str], run: dic
 
 
 def _locate(folder: Path, inputs: Inputs, run: dict[str, Any]) -> None:
-    """Locate from delays.csv as it was written, so that `stenella locate` on it gives the same positions."""
     tables: Mapping[str, pd.DataFrame] = {}
     if inputs.sites:
-        from stenella.survey.locating import locate_recordings
+        from stenella.survey.batches import locate_folder
 
         run["sound_speed_m_s"] = next(iter(inputs.sites.values())).medium.speed_m_s
         try:
-            located = locate_recordings(csvtext.read_csv(folder / "delays.csv"), inputs.sites, _heard(folder))
+            located = locate_folder(folder, inputs.sites)
         except StenellaError as error:  # the contours and delays are still worth having
             run["problems"].append(f"No call could be placed: {error}")
         else:
@@ -110,11 +108,6 @@ def _locate(folder: Path, inputs: Inputs, run: dict[str, Any]) -> None:
             run["counts"]["tracks"] = pd.concat([tables[name]["track"] for name in ("positions", "bearings")]).nunique()
     for name in dict.fromkeys([*_LOCATED, *tables]):
         write_table(folder, name, tables.get(name, {}))
-
-
-def _heard(folder: Path) -> pd.DataFrame:
-    whistles = csvtext.read_csv(folder / "whistles.csv", usecols=["recording", "hydrophone", "call", "start_s", "kind"])
-    return whistles[whistles.pop("kind") == "whistle"]
 
 
 def _name_species(folder: Path, model: Path | None, run: dict[str, Any]) -> None:
