@@ -58,6 +58,23 @@ def test_pieces_harmonics_and_echoes_make_one_call(stage, whistle):
     assert call.contours == ((0, 0), (0, 1), (0, 2), (1, 0), (3, 0))
 
 
+def test_a_deep_bottoms_late_echo_joins_its_call_but_a_quiet_repeat_does_not(stage, whistle):
+    first = whistle(0.2, 7, 11, 8)
+    repeat = scale_contour(first, start_s=0.8, slower=1.03, higher=1.004)
+    water = Water(depth_m=1200, surface_gain=(0.1, 0.2), bottom_gain=(0.9, 0.9), fading_db=0)
+    scene = stage([(EAST, first, 24), (EAST, repeat, 14)], water=water, duration_s=4)
+    emitted_s = np.array(scene.scene.emissions[0].middle_s)
+    late_s = [scene.scene.arrival_s(0, each, emitted_s, -1200) - scene.arrival_s(0, each) for each in range(4)]
+    contours = {
+        each: [scene.traced(0, each), scene.traced(1, each), scene.traced(0, each, late_s=late_s[each])]
+        for each in range(4)
+    }
+
+    found = scene.find(contours)
+
+    assert [sorted(place for _, place in call.contours) for call in found] == [[0] * 4 + [2] * 4, [1] * 4]
+
+
 @pytest.mark.parametrize(
     ("places_m", "second_m"), [(None, WEST), (None, (256, 72, -30)), (PAIR_M, WEST)], ids=["apart", "abreast", "towed"]
 )

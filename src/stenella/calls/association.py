@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from stenella.calls.listening import Search
 from stenella.calls.sounds import GAP_HOPS, Sound, offset_if_same
 from stenella.calls.span import Span
-from stenella.calls.support import heard_part, plainly_at
+from stenella.calls.support import echo_lag_s, heard_part, plainly_at
 from stenella.calls.traces import FEWEST_POINTS, Traces
 from stenella.positions import Site
 from stenella.records import Call, Channel, Contour, Kind
@@ -106,7 +107,13 @@ class _Gathering:
                     traces.owner[heard] = owner
                     self._claim(owner, hydrophone, traces.contour(heard))
                     return traces.free_parts(points)
-        if (amid and strength < _SCRAP) or not (lags := search.lags()):
+        if amid and strength < _SCRAP:
+            return []
+        if late_s := echo_lag_s(search):
+            for owner, _ in self._amid(hydrophone, replace(seed, time_s=seed.time_s - late_s))[:1]:
+                traces.owner[points] = owner
+                return []
+        if not (lags := search.lags()):
             return []
         heard = _within(points, heard_part(self.span, seed, {other: lag.delay_s for other, lag in lags.items()}))
         shape = traces.contour(heard)

@@ -1,13 +1,16 @@
-"""What the other hydrophones' spectrograms hold of a contour at given lags."""
+"""Whether a contour is a part or an echo of a sound that is already found, and how much of it is."""
 
 import numpy as np
 
 from stenella.calls.listening import Search
 from stenella.calls.span import Span, cells
 from stenella.calls.traces import ECHO_HOPS, FEWEST_POINTS
-from stenella.records import Contour
+from stenella.delays.fine import fine_delay
+from stenella.records import Channel, Contour
 
 _AROUND_HOPS = 8
+_LATEST_HOPS = 1500  # of an echo: 6 s for dolphins, from a bottom 4.5 km down
+_LOUDER, _COHERENT_HOPS = 2, 0.25  # the direct path's power over a late echo's, and the sigma of the lag between them
 _NOISE_LEVEL = 0.6  # the mean of log(1 + SNR) in noise alone
 _FAINT = 0.25  # of the heard part's level above that, for the rest to be another sound
 
@@ -32,13 +35,35 @@ def plainly_at(search: Search, lags_s: dict[int, float]) -> bool:
     return needed == 0
 
 
+def echo_lag_s(search: Search) -> float | None:
+    """Return how long after a louder, coherent copy of itself a contour came: too long to tell by shape alone.
+
+    The sea's depth bounds the lag. An animal's own repeat has the same shape, but is not coherent.
+    """
+    span, own, contour = search.span, search.reference, search.contour
+    latest_s = min(-2 * span.site.z_range_m[0] / span.site.medium.slowest_m_s, _LATEST_HOPS * span.hop_s)
+    if latest_s < (soonest_s := (ECHO_HOPS - 2) * span.hop_s):
+        return None
+    lag_s, score = span.slide(contour, own, -latest_s, -soonest_s)
+    near_s, channel = float(lag_s[score.argmax()]), span.live[own]
+    if score.max() < max(0.9 * span.slide(contour, own, 0, 0).score[0], 10):
+        return None
+    before, here = (np.median(_snr_along(channel, contour, each_s)) for each_s in (near_s, 0))
+    if before < _LOUDER * here:
+        return None
+    delay = fine_delay(search.template, channel, [near_s], (-latest_s, -soonest_s))
+    return -delay.delay_s if delay.confidence > 0.8 and delay.sigma_s < _COHERENT_HOPS * span.hop_s else None
+
+
+def _snr_along(channel: Channel, contour: Contour, lag_s: float) -> np.ndarray:
+    return channel.snr.take(cells(channel, contour.time_s + lag_s, contour.freq_hz / channel.bin_hz), mode="clip")
+
+
 def heard_part(span: Span, contour: Contour, lags_s: dict[int, float]) -> slice:
     """Return the run of a contour's points that is there. A tracer may have run on into another animal's whistle."""
     level = np.zeros(len(contour.time_s))
     for other, lag_s in lags_s.items():
-        channel = span.live[other]
-        snr = channel.snr.take(cells(channel, contour.time_s + lag_s, contour.freq_hz / channel.bin_hz), mode="clip")
-        level += np.log1p(np.minimum(snr, 10)) - _NOISE_LEVEL
+        level += np.log1p(np.minimum(_snr_along(span.live[other], contour, lag_s), 10)) - _NOISE_LEVEL
     total = np.append(0, np.cumsum(level - 0.5 * level.mean()))
     stop = int((total - np.minimum.accumulate(total)).argmax())
     start = int(total[: stop + 1].argmin())
