@@ -131,7 +131,8 @@ function delayCurve({ curve, delay_s, sigma_s, series }, own, width, height, mar
 
 function located(scene, height) {
   const best = scene.positions.reduce((a, b) => (b.weight > a.weight ? b : a), scene.positions[0]);
-  const metres = (value, sigma) => `${number(value, sigma < 3 ? 1 : 0)} ± ${number(sigma, sigma < 3 ? 1 : 0)} m`;
+  const places = (sigma) => (sigma < 0.095 ? 2 : sigma < 3 ? 1 : 0);
+  const metres = (value, sigma) => `${number(value, places(sigma))} ± ${number(sigma, places(sigma))} m`;
   const text = best
     ? `East ${metres(best.x_m, best.sigma_x_m)}, north ${metres(best.y_m, best.sigma_y_m)}, up ${metres(best.z_m, best.sigma_z_m)}` +
       (scene.positions.length > 1 ? `; the likeliest of ${scene.positions.length}, at ${percent(best.weight)}` : "") +
