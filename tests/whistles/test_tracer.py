@@ -173,3 +173,15 @@ def test_real_peaks_are_tracked_better_than_by_grudens_best_filter(data):
 def test_every_real_whistle_clip_gives_a_contour(data):
     clips = sorted((data / "train" / "whistles").glob("*.flac"))
     assert [max(each.duration_s for each in whistles(*soundfile.read(path))) > 0.4 for path in clips] == [True] * 4
+
+
+def test_a_stack_without_its_fundamental_is_counted_once():
+    stack = [shape(1, 0.7, lambda share, n=n: 950 * n * (1 + 0.15 * np.sin(3 * share))) for n in range(7, 12)]
+    found = whistles(scene(stack, 20, fading_db=2), band=(2000, 16_000))
+    assert len(found) == 5
+    assert [each.harmonic_of for each in found].count(None) == 1
+
+
+def test_a_brief_whistle_at_the_very_start_is_found():
+    (found,) = whistles(scene([arch(0, 0.16)], 22))
+    assert found.duration_s > 0.13

@@ -14,7 +14,8 @@ from stenella.whistles.ridges import FRAMES_A_ROW
 
 SHIPPED = weights.SHIPPED / "tracer"
 MODELS = RIDGES, JOINS, REFINE, JUDGE = "ridges.onnx", "joins.onnx", "refine.onnx", "judge.onnx"
-_LEAST_CONFIDENCE = 0.5
+_LEAST_CONFIDENCE = 0.65
+_LEAST_LEVEL = 0.2  # of `compress`; where the background hides everything, the networks guess from context
 _SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT = 18, 0.9  # a scrap of under 150 ms is worth listing only when it is sure
 
 
@@ -33,19 +34,35 @@ def decide(found: Pieces, relations: Relations, chances: np.ndarray, channel: Ch
     """The contours worth reporting."""
     _, whistle, machine = chances.T
     is_whistle = whistle >= np.where(found.sizes <= _SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT, _LEAST_CONFIDENCE)
-    kept = np.flatnonzero(is_whistle | (machine >= _LEAST_CONFIDENCE))
-    place = dict(zip(kept.tolist(), range(len(kept)), strict=True))
+    heard = found.mean(ridges.level_at(channel.snr, FRAMES_A_ROW * found.peaks.row, found.peaks.bin)) > _LEAST_LEVEL
+    kept = np.flatnonzero(heard & (is_whistle | (machine >= _LEAST_CONFIDENCE)))
+    fundamentals = _fundamentals(relations, kept, is_whistle)
     contours = []
-    for path, (time_s, freq_hz, snr_db) in zip(kept, points_of(found, channel, kept), strict=True):
-        fundamental, lower = None, path
-        for _ in range(4):  # down the ladder of harmonics, to the lowest that is reported
-            lower = relations.harmonic_of[lower]
-            if lower != path and lower in place and is_whistle[lower] == is_whistle[path]:
-                fundamental = place[lower]
+    for path, fundamental, (time_s, freq_hz, snr_db) in zip(
+        kept, fundamentals, points_of(found, channel, kept), strict=True
+    ):
         confidence = float(max(whistle[path], machine[path]))
         kind = "whistle" if is_whistle[path] else "machine"
         contours.append(Contour(time_s, freq_hz, snr_db, confidence, kind, fundamental))
     return contours
+
+
+def _fundamentals(relations: Relations, kept: np.ndarray, is_whistle: np.ndarray) -> list[int | None]:
+    """For each kept path, the place among them of its lowest kept harmonic of the same kind.
+
+    In a stack of three or more the numbers of the harmonics need not be known, as when the low ones are too faint.
+    """
+    own, place = np.arange(len(is_whistle)), dict(zip(kept.tolist(), range(len(kept)), strict=True))
+    in_stack = (relations.harmonic_of == own) & (np.bincount(relations.stacked_on)[relations.stacked_on] >= 3)
+    below = np.where(in_stack, relations.stacked_on, relations.harmonic_of).tolist()
+    lowest = {}
+    for path in place:
+        ladder = [path]
+        while below[ladder[-1]] not in ladder:
+            ladder.append(below[ladder[-1]])
+        rungs = [rung for rung in ladder if rung in place and is_whistle[rung] == is_whistle[path]]
+        lowest[path] = rungs[-1]
+    return [place[lower] if lower != path and lowest[lower] == lower else None for path, lower in lowest.items()]
 
 
 def points_of(found: Pieces, channel: Channel, which: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:

@@ -17,6 +17,7 @@ _FEWEST_PEAKS = 4
 _MISSING_LOGIT = -3.0
 _MARGIN_ROWS = 8  # the second look goes this far beyond each end
 _CHANGE_CHANCE = 0.4
+_SILENT_ROWS, _SILENT_LOGIT = 5, -1.0  # a path is also cut where it lies on nothing
 _SMOOTH = tracking.constant_velocity([0.1], [4.0])  # bins and rows
 _CHUNK_ROWS = 8192
 
@@ -54,6 +55,7 @@ def refine(paths: Pieces, channel: Channel, model: Path) -> Pieces:
     place = (peaks.bin + shift).clip(0.5)
     chance = np.convolve(1 / (1 + np.exp(-change)), [0.25, 0.5, 0.25], "same")
     cuts = (chance > _CHANGE_CHANCE) & (chance > np.roll(chance, 1)) & (chance >= np.roll(chance, -1))
+    cuts |= np.convolve(on, np.ones(_SILENT_ROWS) / _SILENT_ROWS, "same") < _SILENT_LOGIT
     cuts[paths.first] = True
     moved = Peaks(peaks.row, place, peaks.slope, np.where(inside, on.clip(-6, 6), -99), machine)
     parts = _trim(Pieces(moved, np.append(np.flatnonzero(cuts), len(cuts))), _END_LOGIT)
@@ -64,8 +66,9 @@ def refine(paths: Pieces, channel: Channel, model: Path) -> Pieces:
 def _trim(chains: Pieces, least_logit: float) -> Pieces:
     """Keep the run of each chain in which the evidence adds up to most."""
     gain, owner, at = chains.peaks.logit - least_logit, chains.owner, np.arange(len(chains.peaks.row))
-    after = np.cumsum(gain)
-    stop = chains.max(np.where(after == chains.max(after)[owner], at, -1))
-    before = np.where(at <= stop[owner], gain - after, -np.inf)
-    start = chains.max(np.where(before == chains.max(before)[owner], at, -1))
+    before = np.cumsum(gain) - gain
+    before -= owner * (np.ptp(before, axis=0) + 1 if len(at) else 0)  # so that each chain begins with a new minimum
+    total = before + gain - np.minimum.accumulate(before)
+    stop = chains.max(np.where(total == chains.max(total)[owner], at, -1))
+    start = chains.max(np.where((before == np.minimum.accumulate(before)) & (at <= stop[owner]), at, -1))
     return chains.where((at >= start[owner]) & (at <= stop[owner]) & (stop - start + 1 >= _FEWEST_PEAKS)[owner])

@@ -8,6 +8,7 @@ from stenella.compiled import kernel
 from stenella.whistles.pieces import Pieces
 
 _ECHO_ROWS = 45  # the latest echo that is looked for: 360 ms for dolphins
+_LEAST_FIT = 0.6
 _CONTEXT_ROWS = 750  # and how far away another path still tells something: 6 s
 
 
@@ -21,13 +22,14 @@ class Relations(NamedTuple):
     twin_miss: np.ndarray  # the least mean difference in bins from a path at another time, laid on it,
     twin: np.ndarray  # and that path, or itself
     harmonic_of: np.ndarray  # the lowest path of which it is a harmonic, or itself
-    parallels: np.ndarray  # the number of paths that begin and end with it
+    parallels: np.ndarray  # the number of paths that begin and end with it,
+    stacked_on: np.ndarray  # and the lowest of those whose frequency keeps a fixed ratio to its own, or itself
 
 
 def relate(paths: Pieces) -> Relations:
     """`paths` must be filled, and in order of their start."""
     zeros, own = np.zeros((4, len(paths))), np.tile(np.arange(len(paths)), (4, 1))
-    found = Relations(zeros[0], zeros[1], own[0], zeros[2], zeros[3] + 8, own[1], own[2], 0 * own[3])
+    found = Relations(zeros[0], zeros[1], own[0], zeros[2], zeros[3] + 8, own[1], own[2], 0 * own[3], own[3])
     covered, strength = np.zeros(len(paths.peaks.row)), paths.sum(1 / (1 + np.exp(-paths.peaks.logit)))
     leeway = 1 + 0.8 * np.abs(paths.peaks.slope)  # bins; an echo's delay is not a whole number of rows
     _relate(paths.peaks.row[paths.first], paths.bounds, paths.peaks.bin, leeway, strength, covered, found)
@@ -47,7 +49,7 @@ def _relate(
     first = 0
     for one in range(len(start)):
         mine, room = place[bounds[one] : bounds[one + 1]], leeway[bounds[one] : bounds[one + 1]]
-        lowest = np.inf
+        lowest, highest = np.inf, 1.01
         while start[first] + bounds[first + 1] - bounds[first] < start[one] - _CONTEXT_ROWS:
             first += 1
         for other in range(first, len(start)):
@@ -65,7 +67,12 @@ def _relate(
                 if miss < out.twin_miss[one]:
                     out.twin_miss[one], out.twin[one] = miss, other
             if high > low:
-                out.parallels[one] += high - low > 0.7 * max(len(mine), len(theirs))
+                if high - low > 0.7 * max(len(mine), len(theirs)):
+                    out.parallels[one] += 1
+                    below = theirs[low + ahead : high + ahead]
+                    rise = mine[(low + high) // 2] / below[len(below) // 2]
+                    if rise > highest and _fit(mine[low:high], below, rise, 2.0) > _LEAST_FIT:
+                        highest, out.stacked_on[one] = rise, other
                 ratio = _harmonic_ratio(mine[low:high], theirs[low + ahead : high + ahead], min(len(mine), len(theirs)))
                 if ratio > 0 and 1 / ratio < lowest:
                     lowest, out.harmonic_of[one] = 1 / ratio, other
@@ -92,9 +99,15 @@ def _harmonic_ratio(upper: np.ndarray, lower: np.ndarray, shorter: int) -> float
         n = round(m * upper[middle] / lower[middle])
         if n <= m or (m > 1 and (n > m + 2 or count < 15)):
             continue
-        fit = 0.0
-        for at in range(count):
-            fit += max(1 - (m * upper[at] - n * lower[at]) ** 2 / (m * m + n * n) * (2 if m == 1 else 5), 0) / count
-        if fit > 0.6:
+        if _fit(upper, lower, n / m, 2.0 if m == 1 else 5.0) > _LEAST_FIT:
             return n / m
     return 0.0
+
+
+@kernel
+def _fit(upper: np.ndarray, lower: np.ndarray, ratio: float, strictness: float) -> float:
+    """From 0 to 1, how nearly one path is the other times `ratio`, when both are equally uncertain."""
+    fit = 0.0
+    for at in range(len(upper)):
+        fit += max(1 - strictness * (upper[at] - ratio * lower[at]) ** 2 / (1 + ratio**2), 0)
+    return fit / len(upper)
