@@ -29,6 +29,7 @@ def read(tmp_path):
         "NAME\tX (m)\tDepth [m]\nA\t1 234.5\t10\nB\t-2.5e-1\t20\n",
         "name  x       depth\nA     1234.5  10\nB     -0.25   20\n",
         "Array, by name and depth\n\n,,\nName , x , depth,\n\nA , 1234.5 , 10,\n,,\n# moved\nB , -0.25 , 20,\n\n",
+        "name,x,depth\n,(m),m\nA,1234.5,10\nB,-0.25,20\nTotal,1234.25,30\n",
         "sep=;\nnote;depth;name;x\nnew;10;A;1234.5\n;20;B;-0.25\n",
         "name,x,depth\rA,1234.5,10\rname,x,depth\rB,-0.25,20\r",
     ],

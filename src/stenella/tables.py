@@ -28,6 +28,7 @@ _SEPARATORS = (",", ";", "\t", "|", " ")
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
 _UNITS = ("m", "deg", "dd", "metres", "meters", "degrees")  # a header may add these to a name: "Depth (m)"
 
+_UNIT_CELL = r"(?i)|[(\[]\D*[)\]]|m|s|m/s|hz|ppm|psu|utc|°c?|deg\w*"
 _THOUSANDS = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _PLAIN = r"[+-]?\d*{0}\d+(?:[eE][+-]?\d+)?"
 _DAY_AND_MONTH = r"^(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}\b"
@@ -270,6 +271,10 @@ def _read_cells(path: Path, spellings: Mapping[str, str]) -> tuple[str, list[str
     filled = cells.to_numpy() != ""
     remarks = np.array([cell[:1] == "#" for cell in cells[0].to_numpy()], bool) & ~filled[:, 2:].any(1)
     rows = filled.any(1) & ~remarks & (cells.to_numpy()[:, : len(header)] != np.array(header, object)).any(1)
+    if rows.any():  # a row of units may stand under the header, and one of totals at the foot
+        head, foot = np.flatnonzero(rows)[[0, -1]]
+        rows[head] &= not all(re.fullmatch(_UNIT_CELL, cell) for cell in cells.iloc[head])
+        rows[foot] &= not re.fullmatch(r"(?i)totals?:?|```", cells.iloc[foot, 0])
     if (spilt := rows & filled[:, len(header) :].any(1)).any():
         raise StenellaError(
             f"{path}, line {cells.index[spilt.argmax()]}: more cells than the {len(header)} headers; "

@@ -77,8 +77,9 @@ def test_a_known_clock_error_is_taken_off_exactly_once(sea, rng):
     arrival_s = sea.arrive(time_s, place_m, sea.star_m)
     error_s = np.array([40, -3, 0, 7]) + np.array([0, 2e-5, 0, -4e-5]) * arrival_s
     as_read, corrected = sea.delays(arrival_s + error_s, rng, 1e-7), sea.delays(arrival_s, rng, 1e-7)
-    for table in (as_read, corrected.assign(clock_s=as_read["delay_s"] - corrected["delay_s"])):
-        best = sea.judged(locate_delays(table, site).tables["positions"], place_m)
+    corrected["clock_s"] = as_read["delay_s"] - corrected["delay_s"]
+    for table, known in ((as_read, site), (corrected, site), (corrected, site_with(sea.star_m))):
+        best = sea.judged(locate_delays(table, known).tables["positions"], place_m)
         assert best["error_m"].median() < 0.05
         assert best["time_s"].to_numpy() == pytest.approx(time_s, abs=0.002)
 

@@ -79,6 +79,13 @@ def test_distances_and_ellipses_stay_true_for_groups_that_swim(towed, passing, r
     assert np.mean(inside) > 0.85
 
 
+def test_a_group_that_calls_only_every_quarter_of_a_minute_is_found(towed, passing):
+    site = towed()
+    groups = locate_delays(passing(site, (2000, 400))[0][:60], site).tables["groups"]
+    assert list(groups["perpendicular_m"]) == pytest.approx([400, 400], rel=0.05)
+    assert groups["calls"].min() > 54
+
+
 def test_stray_bearings_make_no_group(towed, passing):
     site = towed()
     tables = locate_delays(passing(site, strays=800)[0], site).tables

@@ -88,7 +88,8 @@ class ArrayFile:
 
     def each_text(self, column: str) -> list[str | None]:
         cells = self.table.text(column)
-        return [cell if isinstance(cell, str) else None for cell in self.each(column, np.where(cells, cells, None))]
+        values = self.each(column, np.array([cell or None for cell in cells], object))
+        return [value if isinstance(value, str) else None for value in values]
 
     def check_each(self, wrong: np.ndarray, column: str, problem: str) -> None:
         self.table.check(np.asarray(wrong)[self.owner], column, problem)
@@ -96,7 +97,9 @@ class ArrayFile:
     def wiring(self) -> list[Wiring]:
         patterns, channel = self.each_text("files"), self.each("channel")
         if any(patterns):
-            self.check_each(np.equal(np.array(patterns), None), "files", "is blank, though other rows have it")
+            self.check_each(
+                np.array([not pattern for pattern in patterns]), "files", "is blank, though other rows have it"
+            )
         if "channel" not in self.table or any(patterns):
             channel = np.where(np.isnan(channel), 1 if any(patterns) else np.arange(len(channel)) + 1, channel)
         self.check_each(~(channel >= 1) | (channel % 1 > 0), "channel", "must be a whole number from 1")

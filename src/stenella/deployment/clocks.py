@@ -36,7 +36,7 @@ def read_clocks(
     if "clock_set_time" in table:
         set_s = np.nan_to_num(array.each("clock_set_time", timebase.seconds(table.times("clock_set_time"), table.name)))
     clocks = {
-        at: Clock(set_s[at : at + 1], np.nan_to_num(offset_s[at : at + 1]), np.nan_to_num(drift_ppm[at]) * 1e-6)
+        int(at): Clock(set_s[at : at + 1], np.nan_to_num(offset_s[at : at + 1]), np.nan_to_num(drift_ppm[at]) * 1e-6)
         for at in np.flatnonzero(np.isfinite(offset_s) | np.isfinite(drift_ppm))
     }
     corrected = np.isfinite(offset_s)

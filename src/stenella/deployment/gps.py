@@ -113,10 +113,10 @@ def _read_nmea(path: Path) -> Fixes:
             continue  # damaged on the wire
         if time := said.get("time"):
             fixed = said.get("status") != "V" and said.get("quality") != 0
-            place = [said.get(axis) if fixed else None for axis in ("lat", "lon")]
+            fix = [said.get(axis) if fixed else None for axis in ("lat", "lon")]
             date = said.get("date") or (said.get("year") and f"{said['year']}-{said['month']}-{said['day']}")
             day_s = time.hour * 3600 + time.minute * 60 + time.second + time.microsecond / 1e6
-            rows.append((day_s, str(date) if date and fixed else None, *(None if at == "" else at for at in place)))
+            rows.append((day_s, str(date) if date and fixed else None, *(None if at == "" else at for at in fix)))
     log = pd.DataFrame(rows, columns=["day_s", "date", "lat", "lon"]).astype(
         dict.fromkeys(("day_s", "lat", "lon"), float)
     )

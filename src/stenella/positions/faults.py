@@ -107,7 +107,10 @@ def find_deaf(site: Site, arrivals: Arrivals, placed: Placed, whistles: Mapping[
     faults = []
     for one in np.flatnonzero((wanted >= 2 * _FEWEST_CALLS) & (got < 0.1 * wanted)):
         name, missed = site.names[one], f"has delays for only {got[one]} of {wanted[one]} calls within its reach"
-        if whistles and whistles.get(one, 0) > 0.3 * np.median(list(whistles.values())) > 0:
+        if (
+            whistles
+            and whistles.get(int(one), 0) > 0.3 * np.median([whistles.get(at, 0) for at in range(len(site))]) > 0
+        ):
             cause = "It hears whistles that match no others: check its clock, its place and its channel."
         else:
             cause = "It looks like a dead channel: listen to it, and check its cable and gain."

@@ -57,7 +57,7 @@ def gather_groups(site: Site, bearings: Bearings, sweeps: Sweeps) -> tuple[np.nd
             _add(curves, curve, site, bearings)
     for run in runs_in(bearings.time_s, np.where(free, track, -1)):
         track[run] = run[0] if len(run) >= FEWEST_CALLS else -1  # with no fit, nothing vouches for a link over silence
-    groups = list(len(track) + np.arange(len(curves)))
+    groups = list(range(len(track), len(track) + len(curves)))
     _sort_out(curves, groups, bearings.time_s, track)
     # Where two tracks cross, nothing tells which bearing is whose.
     crossing = (np.diff(bearings.time_s) < _SAME_MOMENT_S) & (np.abs(np.diff(bearings.cosine)) < 5 * sweeps.scatter)
@@ -85,16 +85,14 @@ def _add(curves: list[_Curve], new: _Curve, site: Site, bearings: Bearings) -> N
 
 def _sort_out(curves: list[_Curve], groups: list[int], time_s: np.ndarray, track: np.ndarray) -> None:
     """Label the groups, and move each call that is far from its own group's curve, or has none, to one that it fits."""
-    sigmas = np.where(track < 0, np.inf, 0)
+    sigmas = np.full(len(track), np.inf)
     for curve, group in zip(curves, groups, strict=True):
         track[curve.rows], sigmas[curve.rows] = group, curve.sigmas[curve.rows - curve.near[0]]
-    sigmas = np.where(sigmas > 4, 3.0, 0)
+    grouped, sigmas = np.isfinite(sigmas), np.where(sigmas > 4, 3.0, 0)
     for curve, group in zip(curves, groups, strict=True):
         near = curve.near
         during = (near > curve.rows[0]) & (near < curve.rows[-1])
-        better = (
-            (curve.sigmas < sigmas[near]) & (during | (track[near] >= 0)) & ~_beside(time_s[near], time_s[curve.rows])
-        )
+        better = (curve.sigmas < sigmas[near]) & (during | grouped[near]) & ~_beside(time_s[near], time_s[curve.rows])
         track[near[better]], sigmas[near[better]] = group, curve.sigmas[better]
 
 

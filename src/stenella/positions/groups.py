@@ -11,6 +11,7 @@ from stenella.positions.site import Site
 
 FEWEST_BEARINGS = 8
 _LEAST_SWEEP_DEG = 10.0
+_STRAIGHTEST_DEG = 1.0  # even an array whose places were measured snakes this much
 _VAGUEST = 0.6  # sigma over perpendicular distance
 _WIDEST_SCATTER = 0.06
 
@@ -36,7 +37,7 @@ def locate_group(site: Site, along: Bearings, across: Bearings) -> tuple[Places,
     if not np.isin(along.call, across.call).any():
         # A course that wavers by less than the array may point off it is no turn, however well it seems to fit.
         turning = np.var(np.degrees(np.unwrap(np.angle((along.front_m - along.back_m) @ [1, 1j, 0]))))
-        log_odds *= turning / (turning + (2 * site.heading_sigma_deg) ** 2 + 1e-9)
+        log_odds *= turning / (turning + (2 * site.heading_sigma_deg) ** 2 + _STRAIGHTEST_DEG**2)
     weights = np.exp(log_odds).clip(1e-6)
     sides = [abeam(site, along, *solution) for solution in zip(passages, weights / weights.sum(), strict=True)]
     if not is_plausible(site, passages[0]) or not sides[0].sigma_m < max(_VAGUEST * sides[0].perpendicular_m, 100):

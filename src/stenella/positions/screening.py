@@ -76,6 +76,8 @@ def _in_true_time(
         return replace(delays, time_s=time_s, delay_s=delay_s)
 
     notes: list[str] = []
+    if clock_s is not None and not site.corrects_clocks:
+        clock_s = np.zeros_like(clock_s)  # a pinger's corrections then come on top of those made already
     if site.pinger_m is not None:
         pings = corrected(site).where(machine[delays.call])
         pings = replace(pings, sigma_s=np.nan_to_num(pings.sigma_s, nan=1e-4))

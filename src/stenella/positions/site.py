@@ -116,6 +116,10 @@ class Site:
         return np.array([hydrophone.recorder for hydrophone in self.hydrophones])
 
     @cached_property
+    def corrects_clocks(self) -> bool:
+        return any(hydrophone.clock.offset_s.any() or hydrophone.clock.drift for hydrophone in self.hydrophones)
+
+    @cached_property
     def moving(self) -> bool:
         return any(len(hydrophone.route.time_s) > 1 for hydrophone in self.hydrophones)
 
@@ -160,8 +164,11 @@ class Site:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Times and delays with the clocks' errors taken off, and how much that is of each delay.
 
-        `clock_s` is what was taken off these delays before, if anything, so that no correction counts twice.
+        `clock_s` is what was taken off these delays before, if anything, so that no correction counts twice. A site
+        that knows of no errors leaves it off.
         """
+        if clock_s is not None and not self.corrects_clocks:
+            return time_s, delay_s, clock_s
         read_s = delay_s if clock_s is None else delay_s + clock_s
         if clock_s is None:
             time_s = time_s - self.clock_error_s(reference, time_s - self.clock_error_s(reference, time_s))
@@ -184,8 +191,8 @@ class Site:
             route = self.hydrophones[lost].route
             known = np.flatnonzero(np.isfinite(route.place_m[:, 0]))
             places_m[lost] = route.place_m[known[np.abs(route.time_s[known] - time_s).argmin()]]
-        pairs = np.indices((len(self), len(self)))
-        return self.greatest_delay_s(*pairs, np.linalg.norm(places_m[:, None] - places_m, axis=-1))
+        reference, hydrophone = np.indices((len(self), len(self)))
+        return self.greatest_delay_s(reference, hydrophone, np.linalg.norm(places_m[:, None] - places_m, axis=-1))
 
     def greatest_delay_s(self, reference: np.ndarray, hydrophone: np.ndarray, baseline_m: np.ndarray) -> np.ndarray:
         travel_s = baseline_m / self.medium.slowest_m_s

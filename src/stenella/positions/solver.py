@@ -133,7 +133,7 @@ def fit_arrivals(site: Site, arrival_s: ArrayLike, sigma_s: ArrayLike, time_s: A
     arrival_s = np.atleast_2d(np.asarray(arrival_s, float))
     case, hydrophone = np.nonzero(np.isfinite(arrival_s))
     variance = np.broadcast_to(sigma_s, arrival_s.shape)[case, hydrophone] ** 2
-    call_s = np.zeros(len(arrival_s)) + time_s
+    call_s = np.zeros(len(arrival_s)) + np.asarray(time_s, float)
     arrivals = Arrivals(call_s, case, hydrophone, arrival_s[case, hydrophone], variance, np.zeros_like(case))
     found = solve(site, arrivals, thorough=False)
     return Fit(found.place_m[:, 0], found.covariance[:, 0], found.least_chi2, found.total_log_density)

@@ -9,8 +9,8 @@ from stenella.positions.bearings import Bearings
 from stenella.positions.tracks import FEWEST_CALLS, follow_calls
 
 _RATE_SIGMA = 0.006  # of the cosine, a second: that of a group 800 m abeam of a ship at 5 m/s
-_MEMORY_S = 25.0
-_BIRTH, _CLUTTER = 1.0, 4.0  # calls in that time for each unit of cosine; as on a HICEAS encounter's whistles
+_MEMORY_S, _BUSY_PACE_S = 25.0, 2.0
+_BIRTH, _CLUTTER = 1.0, 4.0  # for each unit of cosine, against one track's calls; set on a HICEAS encounter's whistles
 _FIRST_SCATTER, _LEAST_SCATTER = 0.02, 3e-4
 _LEAST_WANDER, _MOST_WANDER = 3e-7, 2e-5
 _STRIDE = 6
@@ -29,12 +29,22 @@ def follow_bearings(bearings: Bearings) -> Sweeps:
     tells. So both are measured on a first, loose set of tracks, and the bearings are followed again with them.
     """
     scatter, wander = _FIRST_SCATTER, _LEAST_WANDER
+    # Where calls are sparse a track must wait longer for its next, and there are fewer strays to mistake for it.
+    pace_s = np.median(np.diff(np.sort(bearings.time_s))) if len(bearings.call) > 1 else 0.0
+    patience = float(np.clip(pace_s / _BUSY_PACE_S, 1, 5))
     for again in (True, False):
         model = tracking.constant_velocity([wander], [_RATE_SIGMA])
         value, variance = bearings.cosine[:, None], (scatter * bearings.spread)[:, None, None] ** 2
         scan_s = bearings.time_s.round(1)
         track = follow_calls(
-            model, scan_s, value, variance, birth=_BIRTH, clutter=_CLUTTER, memory_s=_MEMORY_S, handed_over=1
+            model,
+            scan_s,
+            value,
+            variance,
+            birth=_BIRTH / patience,
+            clutter=_CLUTTER / patience**2,
+            memory_s=_MEMORY_S * patience,
+            handed_over=1,
         )
         if again:
             scatter, wander = _noise_on(bearings, track)

@@ -9,7 +9,7 @@ from stenella.positions.site import Site
 from stenella.positions.solver import Arrivals, chance, solve
 
 _ASSUMED_S, _ASSUMED_SHARE = 0.001, 0.01  # whichever is less, the share being of the array's crossing time
-_FINEST_S = 5e-6
+_FINEST_S, _WIDEST_SHARE = 5e-6, 0.02
 _FEWEST_CALLS = 6
 
 
@@ -42,6 +42,8 @@ def widen_to_residuals(site: Site, arrivals: Arrivals, crossing_s: float) -> tup
     if len(sample.call_s) < _FEWEST_CALLS or _median_chance(site, sample) > 0.01:
         return arrivals, []
     extra = _extra_variance(site, sample, crossing_s)
+    if np.sqrt(extra) >= _WIDEST_SHARE * crossing_s:  # such delays are wrong, not rough
+        return arrivals, []
     note = (
         f"The residuals are larger than the declared errors allow, so {np.sqrt(2 * extra) * 1e3:.2g} ms was added to "
         "each delay's sigma, and the ellipses are wider to match."
@@ -51,7 +53,7 @@ def widen_to_residuals(site: Site, arrivals: Arrivals, crossing_s: float) -> tup
 
 def _extra_variance(site: Site, arrivals: Arrivals, crossing_s: float) -> float:
     """What must be added to each arrival's variance for the median call to fit as well as it should."""
-    low_s, high_s = 1e-6, max(0.03 * crossing_s, 1e-5)
+    low_s, high_s = 1e-6, max(1.1 * _WIDEST_SHARE * crossing_s, 1e-5)
     for _ in range(9):
         middle_s = np.sqrt(low_s * high_s)
         fits = _median_chance(site, replace(arrivals, variance=arrivals.variance + middle_s**2)) > 0.5

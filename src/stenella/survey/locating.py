@@ -2,6 +2,7 @@
 
 import tempfile
 import weakref
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -124,7 +125,6 @@ def locate_delays(
     delays: pd.DataFrame, site: Site, whistles: pd.DataFrame | None = None, *, first_track: int = 1
 ) -> Locations:
     """Locate one recording's delays, given with the columns of delays.csv."""
-    places = {name: at for at, name in enumerate(site.names)}
     rows = delays.reindex(columns=list(dict.fromkeys([*delays, "sigma_s", "confidence", "kind"])))
     calls = rows.groupby("call")[["time_s", "kind", *rows.columns.intersection(["track"])]].first()
     doubtful = rows["confidence"].to_numpy(float) < _LEAST_CONFIDENCE
@@ -134,19 +134,24 @@ def locate_delays(
         Delays(
             calls.index.get_indexer(pd.Index(rows["call"])),
             rows["time_s"].to_numpy(float),
-            *(rows[column].map(places).to_numpy(int) for column in ("reference", "hydrophone")),
+            _numbers(site, rows["reference"]),
+            _numbers(site, rows["hydrophone"]),
             rows["delay_s"].to_numpy(float),
             rows["sigma_s"].to_numpy(float).clip(1e-7, 10),
         ),
         (calls["kind"] == "machine").to_numpy(),
         clock_s=rows["clock_s"].to_numpy(float) if "clock_s" in rows else None,
         track=pd.factorize(calls["track"])[0] if "track" in calls else None,
-        whistles=None if whistles is None else whistles["hydrophone"].map(places).value_counts().to_dict(),
+        whistles=None if whistles is None else Counter(_numbers(site, whistles["hydrophone"]).tolist()),
     )
     if doubtful.any():
         located.notes.append(f"Delays with a confidence under {_LEAST_CONFIDENCE} were not used.")
     tables = tabulate(located, Numbering.of(located, calls, first_track), whistles)
     return Locations(tables, located.notes, [fault.statement for fault in located.faults])
+
+
+def _numbers(site: Site, names: pd.Series) -> np.ndarray:
+    return pd.Index(site.names).get_indexer(pd.Index(names))
 
 
 def _check_output(folder: Path, inputs: list[Any], overwrite: bool) -> None:
@@ -176,20 +181,13 @@ def _origins(
 
 def _with_bearings(delays: pd.DataFrame, sites: Mapping[str, Site]) -> pd.DataFrame:
     """The delays with the sites' known clock errors taken off, as `run` writes them, and their bearings."""
-    columns = {
-        name: delays.get(name, pd.Series(0.0, delays.index)).to_numpy(float, copy=True)
-        for name in ("time_s", "delay_s", "clock_s", "bearing_deg")
-    }
+    time_s, delay_s = (delays[name].to_numpy(float, copy=True) for name in ("time_s", "delay_s"))
+    clock_s, bearing_deg = np.zeros((2, len(delays)))
     for recording, rows in delays.groupby("recording").indices.items():
-        site = sites[str(recording)]
-        pair = [
-            pd.Index(site.names).get_indexer(pd.Index(delays[column].iloc[rows]))
-            for column in ("reference", "hydrophone")
-        ]
-        clock_s = columns["clock_s"][rows] if "clock_s" in delays else None
-        time_s, delay_s, clock_s = site.in_true_time(*pair, columns["time_s"][rows], columns["delay_s"][rows], clock_s)
-        for name, values in zip(
-            columns, (time_s, delay_s, clock_s, site.bearing_deg(*pair, delay_s, time_s).round(3)), strict=True
-        ):
-            columns[name][rows] = values
-    return delays.assign(**columns)
+        site, own = sites[str(recording)], delays.iloc[rows]
+        reference, hydrophone = _numbers(site, own["reference"]), _numbers(site, own["hydrophone"])
+        taken_off_s = own["clock_s"].to_numpy() if "clock_s" in own else None
+        corrected = site.in_true_time(reference, hydrophone, time_s[rows], delay_s[rows], taken_off_s)
+        time_s[rows], delay_s[rows], clock_s[rows] = corrected
+        bearing_deg[rows] = site.bearing_deg(reference, hydrophone, delay_s[rows], time_s[rows]).round(3)
+    return delays.assign(time_s=time_s, delay_s=delay_s, bearing_deg=bearing_deg, clock_s=clock_s)

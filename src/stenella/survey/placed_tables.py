@@ -138,7 +138,7 @@ def _unplaced(located: Located, numbers: Numbering, whistles: pd.DataFrame | Non
     )
     if whistles is None or len(located.site) < 2:
         return table
-    alone = whistles[~whistles["call"].isin(numbers.call)].groupby("call", as_index=False)["start_s"].min()
+    alone = whistles[~whistles["call"].isin(numbers.call)].groupby("call")[["start_s"]].min().reset_index()
     alone = alone.rename(columns={"start_s": "time_s"}).assign(reason=_ALONE)
     return pd.concat([table, alone]).sort_values("call", ignore_index=True) if len(alone) else table
 
