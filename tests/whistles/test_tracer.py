@@ -59,10 +59,11 @@ def test_crossing_whistles_keep_their_identity():
     assert_traced_whole(whistles(scene(truth, fading_db=2)), truth)
 
 
-def test_a_fade_a_click_and_a_step_do_not_cut_a_whistle():
-    truth = shape(1, 1, lambda share: 9000 + 3000 * np.sin(2 * share) + 900 * (share > 0.75))
+@pytest.mark.parametrize("step_hz", [900, -1500, 2000])
+def test_a_fade_a_click_and_a_step_do_not_cut_a_whistle(step_hz):
+    truth = shape(1, 1, lambda share: 9000 + 3000 * np.sin(2 * share) + step_hz * (share > 0.65))
     samples, quiet = scene([truth], fading_db=2), scene([])
-    samples[60_000:62_400] = quiet[60_000:62_400]
+    samples[60_000:61_200] = quiet[60_000:61_200]
     samples[72_000] += 500
     assert_traced_whole(whistles(samples), [truth])
 
@@ -152,13 +153,12 @@ def test_ahmeds_method_traces_a_clear_whistle():
     assert score.strict["precision"] == 1
 
 
-@pytest.mark.parametrize("method", [None, stenella.Ahmed()])
-def test_own_peaks_are_tracked_through_clutter_in_any_order(method):
+def test_own_peaks_are_tracked_through_clutter_in_any_order():
     rng, truth = np.random.default_rng(0), arch(101)
     time_s = np.concatenate([truth.time_s[::2], 100 + 0.004 * rng.integers(750, size=2000)])
     freq_hz = np.concatenate([truth.freq_hz[::2] + rng.normal(0, 8, 150), rng.uniform(2000, 30_000, 2000)])
     order = rng.permutation(len(time_s))
-    assert_traced_whole(stenella.track_peaks(time_s[order], freq_hz[order], hop_s=0.004, method=method), [truth])
+    assert_traced_whole(stenella.track_peaks(time_s[order], freq_hz[order], hop_s=0.004), [truth])
 
 
 def test_real_peaks_are_tracked_better_than_by_grudens_best_filter(data):

@@ -19,15 +19,16 @@ _LEAST_LEVEL = 0.2  # of `compress`; where the background hides everything, the 
 _SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT = 18, 0.9  # a scrap of under 150 ms is worth listing only when it is sure
 
 
-def trace_channel(channel: Channel, scale: Scale, folder: Path) -> list[Contour]:
-    peaks = ridges.find_peaks(channel, folder / RIDGES)
-    chains = joining.join(pieces.follow(peaks), channel.snr, folder / JOINS)
+def trace_channel(channel: Channel, scale: Scale, folder: Path) -> tuple[list[Contour], Pieces]:
+    """The contours, and the tracked pieces that they were made from."""
+    tracked = pieces.follow(ridges.find_peaks(channel, folder / RIDGES))
+    chains = joining.join(tracked, channel.snr, folder / JOINS)
     found = paths.refine(paths.fill(chains), channel, folder / REFINE)
     if not len(found):
-        return []
+        return [], tracked
     relations = relate(found)
     chances = judging.judge(judging.describe(found, relations, channel, scale), folder / JUDGE)
-    return decide(found, relations, chances, channel)
+    return decide(found, relations, chances, channel), tracked
 
 
 def decide(found: Pieces, relations: Relations, chances: np.ndarray, channel: Channel) -> list[Contour]:

@@ -8,6 +8,7 @@ from stenella import tracking, weights
 from stenella.records import Channel
 from stenella.whistles.pieces import Pieces, group
 from stenella.whistles.ridges import Peaks
+from stenella.whistles.steps import join_steps
 from stenella.whistles.strips import strips
 
 OUTPUTS = ("on", "change", "shift", "machine")  # of the second look, for each row; all but the shift are logits
@@ -24,7 +25,7 @@ _CHUNK_ROWS = 8192
 
 def fill(chains: Pieces) -> Pieces:
     """Smooth each chain backwards, bridge its gaps, and carry it on a little way at each end."""
-    chains = _trim(chains, _ROUGH_LOGIT)
+    chains = trim(chains, _ROUGH_LOGIT)
     peaks, first, last = chains.peaks, chains.first, chains.last
     sizes = peaks.row[last] - peaks.row[first] + 1 + 2 * _MARGIN_ROWS
     bounds, owner = np.concatenate([[0], np.cumsum(sizes)]), np.repeat(np.arange(len(sizes)), sizes)
@@ -58,12 +59,12 @@ def refine(paths: Pieces, channel: Channel, model: Path) -> Pieces:
     cuts |= np.convolve(on, np.ones(_SILENT_ROWS) / _SILENT_ROWS, "same") < _SILENT_LOGIT
     cuts[paths.first] = True
     moved = Peaks(peaks.row, place, peaks.slope, np.where(inside, on.clip(-6, 6), -99), machine)
-    parts = _trim(Pieces(moved, np.append(np.flatnonzero(cuts), len(cuts))), _END_LOGIT)
+    parts = trim(Pieces(moved, np.append(np.flatnonzero(cuts), len(cuts))), _END_LOGIT)
     rank = np.argsort(np.argsort(parts.peaks.row[parts.first], kind="stable"))
-    return group(parts.peaks, rank[parts.owner])
+    return join_steps(group(parts.peaks, rank[parts.owner]), channel.snr)
 
 
-def _trim(chains: Pieces, least_logit: float) -> Pieces:
+def trim(chains: Pieces, least_logit: float) -> Pieces:
     """Keep the run of each chain in which the evidence adds up to most."""
     gain, owner, at = chains.peaks.logit - least_logit, chains.owner, np.arange(len(chains.peaks.row))
     before = np.cumsum(gain) - gain

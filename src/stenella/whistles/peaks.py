@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from stenella.errors import StenellaError
 from stenella.records import Channel, Contour
-from stenella.settings.tracing import Scale
-from stenella.whistles import ahmed, learned
+from stenella.whistles import ahmed, joining, learned, paths, pieces, ridges
 from stenella.whistles.ahmed import Ahmed
 
 _MOST_CELLS = 300_000_000  # frames times bins: 50 minutes of dolphins up to 48 kHz
 _PEAK_SNR, _BLANK_SNR = 7.5, 0.75  # what a peak, and the lack of one, stand for; tuned on simulated choruses
+_END_LOGIT, _LEAST_CONFIDENCE, _LEAST_ROWS = -1.3, 0.52, 6
 _HANN_LOBE = 1.35  # a tone's power falls as exp(-this × bins²)
 
 
@@ -43,4 +43,11 @@ def _trace_drawn(frame: np.ndarray, freq_hz: np.ndarray, hop_s: float) -> list[C
         np.maximum.at(snr, (frame, column), drawn.astype(np.float32))
     band_hz = (max(freq_hz.min() - 4 / hop_s, 0), freq_hz.max())
     channel = Channel(np.empty(0, np.float32), snr.shape[1] / hop_s, 0.0, hop_s, band_hz, snr, np.ones(snr.shape[1]))
-    return learned.trace_channel(channel, Scale(*band_hz, 2 * hop_s), learned.SHIPPED)
+    followed = pieces.follow(ridges.find_peaks(channel, learned.SHIPPED / learned.RIDGES))
+    found = paths.trim(paths.fill(joining.join(followed, snr, learned.SHIPPED / learned.JOINS)), _END_LOGIT)
+    # The second look and the judge need the waveform, so the ridge evidence decides.
+    confidence = found.mean(1 / (1 + np.exp(-found.peaks.logit)))
+    kept = np.flatnonzero((confidence > _LEAST_CONFIDENCE) & (confidence * found.sizes > _LEAST_ROWS))
+    points = learned.points_of(found, channel, kept)
+    contours = [Contour(*each, float(sure)) for each, sure in zip(points, confidence[kept], strict=True)]
+    return sorted(contours, key=lambda contour: contour.start_s)

@@ -40,17 +40,16 @@ def strips(paths: Pieces, channel: Channel) -> np.ndarray:
 
     wave = np.zeros(_PER_ROW * len(peaks.row) + 2 * _REACH, np.complex64)
     hop = round(channel.hop_s * channel.rate_hz)
-    if len(channel.samples):
-        noise = channel.noise[(peaks.bin + 0.5).astype(int).clip(0, len(channel.noise) - 1)]
-        gain = 1 / (np.sqrt(noise * (4 / 9) + 1e-35) * 2 * np.abs(np.sin(np.pi * peaks.bin / (2 * hop))) + 1e-20)
-        onward = np.append(np.where(np.diff(peaks.row) == 1, np.diff(peaks.bin), 0), 0)
-        _demodulate(channel.samples, hop, peaks.row, peaks.bin, onward, gain, wave[_REACH:].view(np.float32))
+    noise = channel.noise[(peaks.bin + 0.5).astype(int).clip(0, len(channel.noise) - 1)]
+    gain = 1 / (np.sqrt(noise * (4 / 9) + 1e-35) * 2 * np.abs(np.sin(np.pi * peaks.bin / (2 * hop))) + 1e-20)
+    onward = np.append(np.where(np.diff(peaks.row) == 1, np.diff(peaks.bin), 0), 0)
+    _demodulate(channel.samples, hop, peaks.row, peaks.bin, onward, gain, wave[_REACH:].view(np.float32))
     windows = np.ascontiguousarray(sliding_window_view(wave, 2 * _REACH)[:-1:_PER_ROW])
     near = windows[:, _REACH - 2 : _REACH + 3]
     power = np.abs(np.column_stack([windows @ _FILTERS, near[:, :4]])) ** 2
     turn = np.einsum("ij,ij->i", near[:, 2:], near[:, :3].conj()) / (power[:, -4:].sum(axis=1) + 2)
 
-    known = [np.arcsinh(peaks.slope), peaks.logit, peaks.machine, np.full(len(turn), len(channel.samples) > 0)]
+    known = [np.arcsinh(peaks.slope), peaks.logit, peaks.machine, np.ones(len(turn))]  # ones, unlike padding
     columns = [compress(beside).reshape(len(turn), -1), compress(power), turn.real, turn.imag, *known]
     return np.concatenate([each.reshape(len(turn), -1) for each in columns], axis=1, dtype=np.float32)
 

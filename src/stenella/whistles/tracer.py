@@ -12,6 +12,7 @@ from stenella.settings.run import checked
 from stenella.settings.tracing import Preset, Tracer, Tracing
 from stenella.whistles import learned
 from stenella.whistles.ahmed import Ahmed, spectral_peaks
+from stenella.whistles.hints import hints_among
 from stenella.whistles.peaks import track_peaks
 
 
@@ -35,7 +36,15 @@ def trace(
 def find_contours(channel: Channel, tracing: Tracing) -> list[Contour]:
     """Whistles and machines, in order of their start."""
     if tracing.tracer == "default":
-        return learned.trace_channel(channel, tracing.scale, tracing.model or learned.SHIPPED)
+        return learned.trace_channel(channel, tracing.scale, tracing.model or learned.SHIPPED)[0]
     table = Ahmed(band_hz=channel.band_hz) if tracing.band or tracing.preset else Ahmed()
     contours = track_peaks(*spectral_peaks(channel), hop_s=channel.hop_s, method=table)
     return [replace(each, snr_db=channel.snr_db_at(each.time_s, each.freq_hz)) for each in contours]
+
+
+def find_contours_and_hints(channel: Channel, tracing: Tracing) -> tuple[list[Contour], list[Contour]]:
+    """The same contours, and doubtful ridges for `calls.find_calls` to seek on an array's other hydrophones."""
+    if tracing.tracer != "default":
+        return find_contours(channel, tracing), []
+    contours, tracked = learned.trace_channel(channel, tracing.scale, tracing.model or learned.SHIPPED)
+    return contours, hints_among(tracked, channel)
