@@ -7,8 +7,8 @@ import numpy as np
 from stenella import weights
 from stenella.records import Channel
 from stenella.settings.tracing import Scale
-from stenella.whistles.relations import Relations
 from stenella.whistles.pieces import Pieces
+from stenella.whistles.relations import Relations
 from stenella.whistles.ridges import FRAMES_A_ROW, level_at
 
 CLASSES = (None, "whistle", "machine")
