@@ -14,7 +14,7 @@ from stenella.calls.span import Span
 from stenella.calls.support import echo_lag_s, heard_part, plainly_at
 from stenella.calls.traces import FEWEST_POINTS, Traces
 from stenella.positions import Site
-from stenella.records import Call, Channel, Contour, Kind
+from stenella.records import Call, Channel, Contour, Kind, Lag
 
 _LONGEST_PING_HOPS = 500  # a longer machine sound is an engine's line, which has no delay to speak of
 _MOSTLY = 0.7  # a contour of which less was heard elsewhere is split, and its parts are measured afresh
@@ -113,7 +113,7 @@ class _Gathering:
             for owner, _ in self._amid(hydrophone, replace(seed, time_s=seed.time_s - late_s))[:1]:
                 traces.owner[points] = owner
                 return []
-        if not (lags := search.lags()):
+        if not (lags := search.lags()) or (amid and not _sharp(lags, hop_s)):
             return []
         heard = _within(points, heard_part(self.span, seed, {other: lag.delay_s for other, lag in lags.items()}))
         shape = traces.contour(heard)
@@ -164,6 +164,11 @@ class _Gathering:
                 for traces in self.traces.values():
                     traces.owner[traces.owner == dropped] = kept
         return owner
+
+
+def _sharp(lags: dict[int, Lag], hop_s: float) -> bool:
+    """Whether some lag is sure and finer than a hop. A contour drawn through a call's reverberation has none such."""
+    return any(lag.sigma_s < hop_s and lag.probability > _CONFIRMED for lag in lags.values())
 
 
 def _within(points: slice, part: slice) -> slice:

@@ -146,7 +146,7 @@ class Search:
         if (options := self._options[hydrophone]) and options[0].plain and not self._refined[hydrophone]:
             self._refine(hydrophone, options[0])
         lags = _lags([option for option in self._options[hydrophone] if option.refined])
-        return lags[0] if lags and lags[0].probability > _SURE else None
+        return lags[0] if lags and lags[0].probability > _SURE and lags[0].sigma_s < self.span.hop_s else None
 
 
 def _lags(options: list[_Option]) -> list[Lag]:

@@ -17,7 +17,7 @@ from stenella.records import Call, Channel, Contour
 from stenella.results.findings import Findings
 from stenella.settings.tracing import Scale, Tracing
 from stenella.survey.spans import Span
-from stenella.whistles import find_contours
+from stenella.whistles import find_contours, find_contours_and_hints
 
 if TYPE_CHECKING:
     from stenella.exchange.imported import Imported
@@ -60,6 +60,7 @@ def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
     span, scale = task.span, tracing.scale
     findings = _empty(span)
     channels: list[Channel | None] = [None] * len(span.hydrophones)
+    hints: list[list[Contour]] = [[] for _ in span.hydrophones]
     working_hz = dsp.working_rate(max(each.stated_rate_hz for each in span.excerpts), scale)
     for excerpt in span.excerpts:
         sound = samples.read(excerpt, working_hz)
@@ -75,6 +76,8 @@ def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
             channel = dsp.prepare(audio, sound.rate_hz, scale, start_s=excerpt.start_s, working_rate_hz=working_hz)
             if task.imported:
                 contours = task.imported.contours(span.recording, span.hydrophones[hydrophone], channel)
+            elif site:
+                contours, hints[hydrophone] = find_contours_and_hints(channel, tracing)
             else:
                 contours = find_contours(channel, tracing)
             findings.contours[hydrophone], findings.heard_to_s[hydrophone] = contours, excerpt.end_s
@@ -84,7 +87,7 @@ def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
     if site and sum(channel is not None for channel in channels) > 1:
         from stenella.calls import find_calls
 
-        calls = find_calls(channels, findings.contours, site)
+        calls = find_calls(channels, findings.contours, site, hints)
     calls = [*calls, *_lone_calls(findings.contours, calls)]
     findings.calls = sorted((call for call in calls if call.start_s < span.end_s), key=lambda call: call.start_s)
     return findings
