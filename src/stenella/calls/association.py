@@ -167,8 +167,8 @@ class _Gathering:
 
 
 def _sharp(lags: dict[int, Lag], hop_s: float) -> bool:
-    """Whether some lag is sure and finer than a hop. A contour drawn through a call's reverberation has none such."""
-    return any(lag.sigma_s < hop_s and lag.probability > _CONFIRMED for lag in lags.values())
+    """Whether some lag is sure and within half a hop. A contour drawn through reverberation has none such."""
+    return any(lag.sigma_s < hop_s / 2 and lag.probability > _CONFIRMED for lag in lags.values())
 
 
 def _within(points: slice, part: slice) -> slice:
