@@ -50,9 +50,14 @@ def prepare(
     return Channel(samples, working_hz, start_s, scale.hop_s, band_hz, snr, noise)
 
 
+def hann(size: int) -> np.ndarray:
+    """The periodic Hann window, whose copies add up to a constant."""
+    return np.hanning(size + 1)[:-1].astype(np.float32)
+
+
 def power_spectrogram(samples: np.ndarray, hop: int, bins: int) -> np.ndarray:
     """The lowest `bins` of |rfft|² in Hann frames of two hops, centred on every multiple of `hop`: (frame, bin)."""
-    window = (0.5 - 0.5 * np.cos(np.pi * np.arange(2 * hop) / hop)).astype(np.float32)
+    window = hann(2 * hop)
     power = np.empty((len(samples) // hop + 1, bins), np.float32)
     frames = np.empty((max(_CHUNK_SAMPLES // (2 * hop), 8), 2 * hop), np.float32)
     for first in range(0, len(power), len(frames)):

@@ -1,5 +1,6 @@
 """Trained models: each an ONNX file, with its recipe and data credits in the JSON file beside it."""
 
+import json
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     import onnxruntime
 
 SHIPPED = Path(__file__).parent
+MODEL_FORMAT = 1
 
 
 @cache
@@ -21,6 +23,9 @@ def session(path: Path) -> "onnxruntime.InferenceSession":
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+        opened = onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no base class
         raise StenellaError(f"{path} is not a model from `stenella train`: {error}") from error
+    if json.loads(opened.get_modelmeta().custom_metadata_map.get("recipe", "{}")).get("format", 0) > MODEL_FORMAT:
+        raise StenellaError(f"{path} is from a newer stenella. Upgrade to use it.")
+    return opened

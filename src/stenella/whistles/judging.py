@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from stenella import weights
 from stenella.records import Channel
@@ -17,8 +18,7 @@ _NEAR_ROWS, _FAR_ROWS = 30, 500
 
 def judge(features: np.ndarray, model: Path) -> np.ndarray:
     """The probability of each of `CLASSES`: (path, class)."""
-    odds = np.exp(weights.session(model).run(None, {"features": features})[0].astype(float).clip(-60, 60))
-    return odds / odds.sum(axis=1, keepdims=True)
+    return softmax(weights.session(model).run(None, {"features": features})[0].astype(float), axis=1)
 
 
 def describe(paths: Pieces, relations: Relations, channel: Channel, scale: Scale) -> np.ndarray:
@@ -28,7 +28,7 @@ def describe(paths: Pieces, relations: Relations, channel: Channel, scale: Scale
     """
     dolphins = scale.frame_s < 0.012 and scale.high_hz >= 20_000
     peaks, owner, sizes = paths.peaks, paths.owner, paths.sizes
-    frame, chance = FRAMES_A_ROW * peaks.row, 1 / (1 + np.exp(-peaks.logit))
+    frame, chance = FRAMES_A_ROW * peaks.row, expit(peaks.logit)
     level = level_at(channel.snr, frame, peaks.bin)
     loudness, strength, machine = paths.mean(level), paths.sum(chance), paths.sum(peaks.machine * chance)
     machine /= strength
@@ -65,7 +65,7 @@ def describe(paths: Pieces, relations: Relations, channel: Channel, scale: Scale
     for other in (relations.echo_of, relations.twin, relations.harmonic_of):
         company += [loudness[other] - loudness, np.log(sizes[other] / sizes), sureness[other], machine[other]]
     company.append(relations.harmonic_of != np.arange(len(paths)))
-    mechanical = 1 / (1 + np.exp(-machine))
+    mechanical = expit(machine)
     start, end = peaks.row[paths.first], peaks.row[paths.last]
     for share in (mechanical, 1 - mechanical):
         weight = chance**2 * share[owner]

@@ -15,6 +15,8 @@ from stenella.whistles.ridges import FRAMES_A_ROW
 SHIPPED = weights.SHIPPED / "tracer"
 MODELS = RIDGES, JOINS, REFINE, JUDGE = "ridges.onnx", "joins.onnx", "refine.onnx", "judge.onnx"
 _LEAST_CONFIDENCE = 0.65
+_FEWEST_ROWS = 7  # under 50 ms, a chirp has no shape by which to call it a whistle
+_COMB_LINES, _SURE_MACHINE = 3, 0.9
 _LEAST_LEVEL = 0.2  # of `compress`; where the background hides everything, the networks guess from context
 _SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT = 18, 0.9  # a scrap of under 150 ms is worth listing only when it is sure
 
@@ -33,8 +35,9 @@ def trace_channel(channel: Channel, scale: Scale, folder: Path) -> tuple[list[Co
 
 def decide(found: Pieces, relations: Relations, chances: np.ndarray, channel: Channel) -> list[Contour]:
     """The contours worth reporting."""
-    _, whistle, machine = chances.T
+    whistle, machine = _with_combs(found.peaks.row[found.first], *chances.T[1:])
     is_whistle = whistle >= np.where(found.sizes <= _SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT, _LEAST_CONFIDENCE)
+    is_whistle &= found.sizes >= _FEWEST_ROWS
     heard = found.mean(ridges.level_at(channel.snr, FRAMES_A_ROW * found.peaks.row, found.peaks.bin)) > _LEAST_LEVEL
     kept = np.flatnonzero(heard & (is_whistle | (machine >= _LEAST_CONFIDENCE)))
     fundamentals = _fundamentals(relations, kept, is_whistle)
@@ -46,6 +49,13 @@ def decide(found: Pieces, relations: Relations, chances: np.ndarray, channel: Ch
         kind = "whistle" if is_whistle[path] else "machine"
         contours.append(Contour(time_s, freq_hz, snr_db, confidence, kind, fundamental))
     return contours
+
+
+def _with_combs(start_row: np.ndarray, whistle: np.ndarray, machine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A line that is switched on together with several lines of a machine's comb is one of them."""
+    sure = start_row[machine > _SURE_MACHINE]
+    in_comb = np.searchsorted(sure, start_row + 1, "right") - np.searchsorted(sure, start_row - 1) >= _COMB_LINES
+    return np.where(in_comb, 0, whistle), np.where(in_comb, machine + whistle, machine)
 
 
 def _fundamentals(relations: Relations, kept: np.ndarray, is_whistle: np.ndarray) -> list[int | None]:

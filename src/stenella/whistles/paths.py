@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
 from stenella import tracking, weights
 from stenella.records import Channel
@@ -33,7 +34,7 @@ def fill(chains: Pieces) -> Pieces:
     row, seen = np.arange(bounds[-1]) + shift[owner], peaks.row - shift[chains.owner]
     place, variance, logit, machine = np.array([[np.nan], [1], [_MISSING_LOGIT], [0]]).repeat(len(row), axis=1)
     place[seen], logit[seen], machine[seen] = peaks.bin, peaks.logit, peaks.machine
-    variance[seen] = 0.01 + 0.15 / (1 + np.exp(peaks.logit))
+    variance[seen] = 0.01 + 0.15 * expit(-peaks.logit)
     place[bounds[:-1]], variance[bounds[:-1]] = peaks.bin[first], 1e6  # the smoother needs a start, however vague
     state, _ = tracking.smooth(_SMOOTH, row, place, variance[:, None, None], owner)
     return Pieces(Peaks(row, state[:, 0].clip(0.5), state[:, 1].copy(), logit, machine), bounds)
@@ -54,7 +55,7 @@ def refine(paths: Pieces, channel: Channel, model: Path) -> Pieces:
         (peaks.row >= 0) & (2 * peaks.row < len(channel.snr)) & (peaks.bin > first_bin - 1) & (peaks.bin < last_bin)
     )
     place = (peaks.bin + shift).clip(0.5)
-    chance = np.convolve(1 / (1 + np.exp(-change)), [0.25, 0.5, 0.25], "same")
+    chance = np.convolve(expit(change), [0.25, 0.5, 0.25], "same")
     cuts = (chance > _CHANGE_CHANCE) & (chance > np.roll(chance, 1)) & (chance >= np.roll(chance, -1))
     cuts |= np.convolve(on, np.ones(_SILENT_ROWS) / _SILENT_ROWS, "same") < _SILENT_LOGIT
     cuts[paths.first] = True

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from stenella.errors import StenellaError
 from stenella.records import Channel, Contour
@@ -46,7 +47,7 @@ def _trace_drawn(frame: np.ndarray, freq_hz: np.ndarray, hop_s: float) -> list[C
     followed = pieces.follow(ridges.find_peaks(channel, learned.SHIPPED / learned.RIDGES))
     found = paths.trim(paths.fill(joining.join(followed, snr, learned.SHIPPED / learned.JOINS)), _END_LOGIT)
     # The second look and the judge need the waveform, so the ridge evidence decides.
-    confidence = found.mean(1 / (1 + np.exp(-found.peaks.logit)))
+    confidence = found.mean(expit(found.peaks.logit))
     kept = np.flatnonzero((confidence > _LEAST_CONFIDENCE) & (confidence * found.sizes > _LEAST_ROWS))
     points = learned.points_of(found, channel, kept)
     contours = [Contour(*each, float(sure)) for each, sure in zip(points, confidence[kept], strict=True)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import expit
 
 from stenella import tracking
 from stenella.whistles.ridges import Peaks
@@ -79,7 +80,7 @@ def follow(peaks: Peaks) -> Pieces:
 
     A strong peak is less likely to be clutter, and is placed more exactly, than a weak one.
     """
-    doubt = 1 / (1 + np.exp(peaks.logit))
+    doubt = expit(-peaks.logit)
     covariance = np.zeros((len(doubt), 2, 2))
     covariance[:, 0, 0] = 0.04 + 0.15 * doubt + 0.02 * peaks.slope**2
     covariance[:, 1, 1] = 0.05 + 0.3 * doubt + 0.05 * peaks.slope**2
@@ -110,7 +111,7 @@ def _cut(pieces: Pieces, before: np.ndarray) -> Pieces:
 def _at_junctions(pieces: Pieces) -> np.ndarray:
     """Mark the peaks at which another strong piece runs into their own, or out of it."""
     peaks, owner = pieces.peaks, pieces.owner
-    strong = np.flatnonzero(pieces.sum(1 / (1 + np.exp(-peaks.logit))) > 3)
+    strong = np.flatnonzero(pieces.sum(expit(peaks.logit)) > 3)
     width = peaks.bin.max(initial=0) + 100
     order = np.argsort(place := peaks.row * width + peaks.bin)
     place, marked = place[order], np.zeros(len(owner), bool)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from stenella.compiled import kernel
 from stenella.whistles.pieces import Pieces
@@ -30,7 +31,7 @@ def relate(paths: Pieces) -> Relations:
     """`paths` must be filled, and in order of their start."""
     zeros, own = np.zeros((4, len(paths))), np.tile(np.arange(len(paths)), (4, 1))
     found = Relations(zeros[0], zeros[1], own[0], zeros[2], zeros[3] + 8, own[1], own[2], 0 * own[3], own[3])
-    covered, strength = np.zeros(len(paths.peaks.row)), paths.sum(1 / (1 + np.exp(-paths.peaks.logit)))
+    covered, strength = np.zeros(len(paths.peaks.row)), paths.sum(expit(paths.peaks.logit))
     leeway = 1 + 0.8 * np.abs(paths.peaks.slope)  # bins; an echo's delay is not a whole number of rows
     _relate(paths.peaks.row[paths.first], paths.bounds, paths.peaks.bin, leeway, strength, covered, found)
     return found._replace(covered=paths.mean(covered))

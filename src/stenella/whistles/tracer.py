@@ -9,7 +9,7 @@ from stenella import dsp
 from stenella.errors import StenellaError
 from stenella.records import Channel, Contour
 from stenella.settings.run import checked
-from stenella.settings.tracing import Preset, Tracer, Tracing
+from stenella.settings.tracing import PRESETS, Preset, Tracer, Tracing
 from stenella.whistles import learned
 from stenella.whistles.ahmed import Ahmed, spectral_peaks
 from stenella.whistles.hints import hints_among
@@ -37,7 +37,7 @@ def find_contours(channel: Channel, tracing: Tracing) -> list[Contour]:
     """Whistles and machines, in order of their start."""
     if tracing.tracer == "default":
         return learned.trace_channel(channel, tracing.scale, tracing.model or learned.SHIPPED)[0]
-    table = Ahmed(band_hz=channel.band_hz) if tracing.band or tracing.preset else Ahmed()
+    table = Ahmed(band_hz=channel.band_hz) if tracing.scale != PRESETS["dolphin"] else Ahmed()
     contours = track_peaks(*spectral_peaks(channel), hop_s=channel.hop_s, method=table)
     return [replace(each, snr_db=channel.snr_db_at(each.time_s, each.freq_hz)) for each in contours]
 

@@ -1,6 +1,7 @@
 """Teach the tracer: first the ridge network, then, on what it finds, the joiner, the second look and the judge."""
 
 import itertools
+import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -67,18 +68,25 @@ def train_tracer(
         load_weights(network, (learned.SHIPPED if str(start_from) == "tracer" else Path(start_from)) / learned.RIDGES)
     steps = steps or (3000 if start_from else 56_000)
     total = steps + 3 * examples
-    recipe = train_ridges(
-        network,
-        lambda number: scene(0, number, [48_000], 4),
-        output / learned.RIDGES,
-        recipe | {"start_from": start_from and Path(start_from).name},
-        progress and (lambda done, _, loss: progress(done, total, loss)),
-        steps=steps,
-        learning_rate=learning_rate or (5e-4 if start_from else 4e-3),
-        seed=seed,
-        device=device,
-        resume=resume,
-    )
+    # This checkpoint holds no weights. It says that the later networks, which are quick, are still to be trained.
+    unfinished = output / "unfinished.checkpoint"
+    if resume and unfinished.exists():
+        recipe = json.loads(unfinished.read_text(encoding="utf-8"))
+    else:
+        unfinished.unlink(missing_ok=True)
+        recipe = train_ridges(
+            network,
+            lambda number: scene(0, number, [48_000], 4),
+            output / learned.RIDGES,
+            recipe | {"start_from": start_from and Path(start_from).name},
+            progress and (lambda done, _, loss: progress(done, total, loss)),
+            steps=steps,
+            learning_rate=learning_rate or (5e-4 if start_from else 4e-3),
+            seed=seed,
+            device=device,
+            resume=resume,
+        )
+        unfinished.write_text(json.dumps(recipe), encoding="utf-8")
 
     drawn = itertools.count(steps + 1)
 
@@ -89,6 +97,7 @@ def train_tracer(
             yield scene(1, number, [48_000] * 6 + [32_000, 96_000], 8)
 
     _train_the_rest(output, later_scenes, verdicts, scale, recipe, seed)
+    unfinished.unlink()
     return recipe
 
 
