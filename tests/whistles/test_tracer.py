@@ -5,8 +5,10 @@ import soundfile
 import soxr
 
 import stenella
-from stenella import Contour, StenellaError
+from stenella import Contour, StenellaError, dsp
 from stenella import simulation as sim
+from stenella.settings.tracing import PRESETS
+from stenella.whistles.harmonics import link_harmonics
 from stenella.whistles.matching import score_contours
 
 RATE = 48_000
@@ -185,3 +187,16 @@ def test_a_stack_without_its_fundamental_is_counted_once():
 def test_a_brief_whistle_at_the_very_start_is_found():
     (found,) = whistles(scene([arch(0, 0.16)], 22))
     assert found.duration_s > 0.13
+
+
+def test_contours_from_elsewhere_are_linked_to_their_fundamentals():
+    low, other = arch(1), arch(1.2, 0.5, 9000)
+    channel = dsp.prepare(scene([]), RATE, PRESETS["dolphin"])
+    linked = link_harmonics([other, low, Contour(low.time_s[20:], 2 * low.freq_hz[20:])], channel)
+    assert [each.harmonic_of for each in linked] == [None, 0, None]
+
+
+def test_a_band_in_kilohertz_is_refused_unless_infrasound_is_meant():
+    with pytest.raises(StenellaError, match="2000 20000"):
+        stenella.trace(scene([]), RATE, band=(2, 20))
+    assert stenella.trace(scene([]), 500, band=(10, 40), preset="Baleen") == []

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 Preset = Literal["dolphin", "orca", "baleen"]
 Tracer = Literal["default", "ahmed"]
@@ -61,9 +61,27 @@ class Tracing(BaseModel):
             raise ValueError("give LOW_HZ then HIGH_HZ, at least 10 Hz apart and between 0 and 500,000")
         return band
 
+    @field_validator("preset", "tracer", mode="before")
+    @classmethod
+    def _any_case(cls, name: object) -> object:
+        return name.lower() if isinstance(name, str) else name
+
+    @model_validator(mode="after")
+    def _not_kilohertz(self) -> Self:
+        if self.band and self.band[1] <= 100 and self.preset != "baleen":
+            low, high = self.band
+            raise ValueError(
+                f"--band is in hertz. For kilohertz give {1000 * low:g} {1000 * high:g}; "
+                f"if you do mean {low:g} to {high:g} Hz, add --preset baleen"
+            )
+        return self
+
     @property
     def scale(self) -> Scale:
         if self.band and not self.preset:
             return scale_for(*self.band)
         preset = PRESETS[self.preset or "dolphin"]
-        return Scale(*self.band, preset.frame_s) if self.band else preset
+        if not self.band:
+            return preset
+        wide_enough = (self.band[1] - self.band[0]) * preset.frame_s >= _FEWEST_BINS / 2
+        return Scale(*self.band, preset.frame_s) if wide_enough else scale_for(*self.band)

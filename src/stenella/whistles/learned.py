@@ -8,6 +8,7 @@ from stenella import weights
 from stenella.records import Channel, Contour
 from stenella.settings.tracing import Scale
 from stenella.whistles import joining, judging, paths, pieces, ridges
+from stenella.whistles.harmonics import fundamentals
 from stenella.whistles.pieces import Pieces
 from stenella.whistles.relations import Relations, relate
 from stenella.whistles.ridges import FRAMES_A_ROW
@@ -40,11 +41,9 @@ def decide(found: Pieces, relations: Relations, chances: np.ndarray, channel: Ch
     is_whistle &= found.sizes >= _FEWEST_ROWS
     heard = found.mean(ridges.level_at(channel.snr, FRAMES_A_ROW * found.peaks.row, found.peaks.bin)) > _LEAST_LEVEL
     kept = np.flatnonzero(heard & (is_whistle | (machine >= _LEAST_CONFIDENCE)))
-    fundamentals = _fundamentals(relations, kept, is_whistle)
+    lowest = fundamentals(relations, kept, is_whistle)
     contours = []
-    for path, fundamental, (time_s, freq_hz, snr_db) in zip(
-        kept, fundamentals, points_of(found, channel, kept), strict=True
-    ):
+    for path, fundamental, (time_s, freq_hz, snr_db) in zip(kept, lowest, points_of(found, channel, kept), strict=True):
         confidence = float(max(whistle[path], machine[path]))
         kind = "whistle" if is_whistle[path] else "machine"
         contours.append(Contour(time_s, freq_hz, snr_db, confidence, kind, fundamental))
@@ -56,24 +55,6 @@ def _with_combs(start_row: np.ndarray, whistle: np.ndarray, machine: np.ndarray)
     sure = start_row[machine > _SURE_MACHINE]
     in_comb = np.searchsorted(sure, start_row + 1, "right") - np.searchsorted(sure, start_row - 1) >= _COMB_LINES
     return np.where(in_comb, 0, whistle), np.where(in_comb, machine + whistle, machine)
-
-
-def _fundamentals(relations: Relations, kept: np.ndarray, is_whistle: np.ndarray) -> list[int | None]:
-    """For each kept path, the place among them of its lowest kept harmonic of the same kind.
-
-    In a stack of three or more the numbers of the harmonics need not be known, as when the low ones are too faint.
-    """
-    own, place = np.arange(len(is_whistle)), dict(zip(kept.tolist(), range(len(kept)), strict=True))
-    in_stack = (relations.harmonic_of == own) & (np.bincount(relations.stacked_on)[relations.stacked_on] >= 3)
-    below = np.where(in_stack, relations.stacked_on, relations.harmonic_of).tolist()
-    lowest = {}
-    for path in place:
-        ladder = [path]
-        while below[ladder[-1]] not in ladder:
-            ladder.append(below[ladder[-1]])
-        rungs = [rung for rung in ladder if rung in place and is_whistle[rung] == is_whistle[path]]
-        lowest[path] = rungs[-1]
-    return [place[lower] if lower != path and lowest[lower] == lower else None for path, lower in lowest.items()]
 
 
 def points_of(found: Pieces, channel: Channel, which: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
