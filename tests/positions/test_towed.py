@@ -130,4 +130,4 @@ def test_real_whistle_delays_give_the_published_group(hiceas):
     folder, locate = hiceas
     whistles = pd.read_csv(folder / "pamguard_whistle_delays.csv")
     largest = locate(whistles["time"] - 1800, -whistles["tdoa"])["groups"].nlargest(2, "calls")
-    assert list(largest["perpendicular_m"]) == pytest.approx([627, 627], abs=60)  # half of the way to its mirror
+    assert list(largest["perpendicular_m"]) == pytest.approx([627, 627], abs=60)  # by plain least squares on its track

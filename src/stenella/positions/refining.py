@@ -32,7 +32,8 @@ class Sharpened(NamedTuple):
 
 def refine(site: Site, arrivals: Arrivals, places: Places, expected: Expected) -> Places:
     """The places, with those that a track expects made better by it."""
-    better = sharpen(site, arrivals.of_calls(places.call[expected.row])[0], expected.place_m, expected.covariance)
+    own = arrivals.of_calls(places.call[expected.row])[0]
+    better = sharpen(site, replace(own, variance=expected.timing * own.variance), expected.place_m, expected.covariance)
     place_m, covariance, fits = places.place_m.copy(), places.covariance.copy(), np.isfinite(better.log_density)
     place_m[expected.row[fits]], covariance[expected.row[fits]] = better.place_m[fits], better.covariance[fits]
     return replace(places, place_m=place_m, covariance=covariance)

@@ -13,6 +13,7 @@ from stenella.positions.tracks import AGILITY, changing_covariance
 _AGILITIES, _LOG_ODDS = np.array([0.003, 0.03, 0.3, 3.0, 30.0]), np.array([-3.0, -1.5, 0.0, -1.0, -2.0])
 _MODEL = tracking.constant_velocity(AGILITY, [20.0] * 3)  # a vague first speed, since it is scaled with the agility
 _STRAY_CHI2 = 9.0
+_FEWEST_TO_JUDGE, _LEAST_TIMING = 30, 0.2
 _OPEN_DEPTH = 0.3  # a depth whose sigma is over this share of the prior's comes mostly from the prior
 _SAME_PRIOR = 10.0  # so many such depths count as one
 
@@ -35,6 +36,7 @@ class Expected(NamedTuple):
     row: np.ndarray
     place_m: np.ndarray
     covariance: np.ndarray
+    timing: float  # the share of the declared variance of timing that the tracks bear out
 
 
 class _Smoothed(NamedTuple):
@@ -68,12 +70,15 @@ def smooth_tracks(site: Site, places: Places, track: np.ndarray) -> tuple[Tracks
     trusted = _distrusting(declared, _smooth(points, track, trusted, agility))
     state, covariance, miss_m, others = _smooth(points, track, trusted, agility)
 
-    variance = np.diagonal(covariance + points.covariance - changing, axis1=1, axis2=2)
+    told = others[:, 2, 2] < max(open_m2, 1.0)
+    timed = told & (points.fresh_share > 0.5)
+    timing = _borne_out(miss_m[timed, :2], (declared + others)[timed, :2, :2])
+
+    variance = np.diagonal(timing * covariance + points.covariance - changing, axis1=1, axis2=2)
     state[:, 2] = state[:, 2].clip(*site.z_range_m)
     weight = np.bincount(track, points.weight)[track] / np.bincount(track)[track]
     tracks = Tracks(track, points.call, points.time_s, state[:, :3], np.sqrt(variance.clip(0)), state[:, 3:], weight)
-    told = others[:, 2, 2] < max(open_m2, 1.0)
-    return tracks, Expected(rows[told], (points.place_m - miss_m)[told], others[told])
+    return tracks, Expected(rows[told], (points.place_m - miss_m)[told], timing * others[told], timing)
 
 
 def _smooth(points: Places, track: np.ndarray, noise: np.ndarray, agility: np.ndarray) -> _Smoothed:
@@ -85,6 +90,18 @@ def _smooth(points: Places, track: np.ndarray, noise: np.ndarray, agility: np.nd
     others = gain @ covariance
     others = (others + others.swapaxes(1, 2)) / 2
     return _Smoothed(state, covariance, np.einsum("pij,pj->pi", gain, points.place_m - state[:, :3]), others)
+
+
+def _borne_out(miss_m: np.ndarray, covariance: np.ndarray) -> float:
+    """How far variances can shrink while nine calls in ten still lie as near to their tracks as they should.
+
+    A delay's sigma has to allow for echoes that mostly are not there, and tracks show how often they were.
+    """
+    if len(miss_m) < _FEWEST_TO_JUDGE:
+        return 1.0
+    chi2 = np.sum(miss_m * np.linalg.solve(covariance, miss_m[..., None])[..., 0], axis=1)
+    share = np.quantile(chi2, 0.9) / (-2 * np.log(0.1))
+    return float(max(share, _LEAST_TIMING)) if share < 1 - 2 / np.sqrt(len(chi2)) else 1.0
 
 
 def _outer(vectors: np.ndarray) -> np.ndarray:
