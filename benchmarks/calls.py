@@ -14,7 +14,7 @@ import pandas as pd
 
 import stenella
 import stenella.calls
-from stenella.simulation.placing import score_positions
+from stenella.evaluation.positions import score_positions
 
 RIGHT_S = 0.001
 SCENES = {

@@ -37,7 +37,10 @@ print(f"{time.process_time() - before_s:.2f} s of CPU and {int(peak_kb) // 1024}
 GO = """async ([start_s, length_s]) => {
   const before = performance.now();
   show([start_s, start_s + length_s]);
-  do await new Promise(requestAnimationFrame); while (lanes.host.getAttribute("aria-busy") === "true");
+  await new Promise((done) => {
+    new MutationObserver(() => lanes.host.ariaBusy === "false" && done()).observe(lanes.host, { attributes: true });
+  });
+  await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   return (performance.now() - before) / 1000;
 }"""
 

@@ -112,3 +112,15 @@ def test_a_data_frame_reads_like_a_file():
     table = read_table(pd.DataFrame({"Name": ["A", "B"], "X": [0.1 + 0.2, np.nan]}), ["name", "x"], ["y"])
     np.testing.assert_array_equal(table.numbers("x"), [0.1 + 0.2, np.nan])
     assert "y" not in table
+
+
+@pytest.mark.parametrize("text", ["name,Sigma (ms)\nA,2\n", "name,sigma_s\n,(ms)\nA,2\n", "name,sigma_s\n,ms\nA,2\n"])
+def test_a_column_in_another_unit_is_refused(read, text):
+    with pytest.raises(StenellaError, match=r"ms.*convert it"):
+        read(text, "name", optional=["sigma_s"])
+
+
+def test_a_dot_among_whole_numbers_between_semicolons_is_not_guessed(read):
+    assert list(read("name;x\nA;0\nB;866.025\n", "x").numbers("x")) == [0, 866.025]
+    with pytest.raises(StenellaError, match=r"line 3.*decimal or thousands"):
+        read("name;x\nA;500\nB;1.000\n", "x").numbers("x")

@@ -8,11 +8,11 @@ from .results.loading import Results as Results
 from .results.loading import load as load
 from .survey.clips import delay as delay
 from .survey.converting import convert as convert
+from .survey.demo import demo as demo
 from .survey.info import info as info
 from .survey.live import live as live
 from .survey.locating import locate as locate
 from .survey.run import run as run
-from .survey.scenes import demo as demo
 from .survey.scenes import simulate as simulate
 from .training.train import train as train
 from .viewer import view as view

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import charset_normalizer
 import numpy as np
@@ -19,7 +20,7 @@ import pandas as pd
 
 from stenella.errors import StenellaError
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 LARGEST_BYTES = 2 << 30
 _HEADER_WITHIN_LINES = 200
@@ -27,6 +28,9 @@ _MOST_COLUMNS, _SPARE_CELLS = 2000, 10  # spreadsheets leave empty cells at the 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
 _UNITS = ("m", "deg", "dd", "metres", "meters", "degrees")  # a header may add these to a name: "Depth (m)"
+
+_SECONDS = ("sec", "secs", "seconds")
+_OTHER_UNITS = ("km", "cm", "mm", "ft", "feet", "fathoms", "nmi", "ms", "msec", "us", "µs", "μs", "min", "khz", "fts")
 
 _UNIT_CELL = r"(?i)|[(\[]\D*[)\]]|m|s|m/s|hz|ppm|psu|utc|°c?|deg\w*"
 _THOUSANDS = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
@@ -85,10 +89,11 @@ class Table:
         if not self._decimal_comma:
             try:
                 values = np.where(cells == "", "nan", cells).astype(float)
-                if np.isfinite(values[cells != ""]).all():
-                    return values
             except ValueError:
-                pass
+                values = np.full(len(cells), np.nan)
+            if np.isfinite(values[cells != ""]).all():
+                self._check_no_dotted_thousands(column)
+                return values
         values = self._spelt_numbers(column)
         blank = pd.Series(cells, dtype=str).str.lower().isin(_BLANKS).to_numpy()
         self.check(~np.isfinite(values) & (required | ~blank), column, "is not a number")
@@ -147,6 +152,13 @@ class Table:
     @property
     def _has_commas(self) -> bool:
         return any(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in self.cells.head(2000).to_numpy().ravel())
+
+    def _check_no_dotted_thousands(self, column: str) -> None:
+        """Among whole numbers between semicolons, 1.000 is likelier a thousand than one."""
+        if self.separator == ";" and not self._marks:
+            cells = pd.Series(self.text(column), dtype=str)
+            unclear = cells.str.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d\d0") & cells.str.fullmatch(r"[+-]?\d+").any()
+            self.check(unclear.to_numpy(), column, "could be a decimal or thousands; write it with no grouping")
 
     def _spelt_numbers(self, column: str) -> np.ndarray:
         cells = pd.Series(self.text(column), dtype=str).str.replace("[−–]", "-", regex=True)
@@ -211,6 +223,7 @@ def _spellings(wanted: Sequence[str], aliases: Mapping[str, Iterable[str]]) -> d
     """Each accepted header and its column, the preferred ones first."""
     names = [(column, column) for column in wanted]
     names += [(alias, column) for column in wanted for alias in aliases.get(column, ())]
+    names += [(name[:-1] + unit, column) for name, column in names if name.endswith("_s") for unit in _SECONDS]
     spellings: dict[str, str] = {}
     for unit in ("", *_UNITS):
         for spelling, column in names:
@@ -228,8 +241,17 @@ def _column_names(name: str, header: list[str], spellings: Mapping[str, str]) ->
             found[keys.index(key)] = column
     for place, cell in enumerate(header):
         if place not in found:
+            _check_unit(name, cell, [column for column in spellings.values() if column not in found.values()])
             found[place] = cell if cell and cell not in found.values() else f"column {place + 1}"
     return [found[place] for place in range(len(header))]
+
+
+def _check_unit(name: str, header: str, columns: Iterable[str]) -> None:
+    """A wanted column in another unit must be neither passed over nor taken for seconds, metres or hertz."""
+    for column in columns:
+        stem = _key(re.sub(r"_(m_s|s|m|hz)$", "", column))
+        if _key(header).startswith(stem) and _key(header).removeprefix(stem) in _OTHER_UNITS:
+            raise StenellaError(f"{name} gives {header}; convert it to metres, seconds or hertz, as {column}")
 
 
 def _find_header(lines: list[str], spellings: Mapping[str, str]) -> tuple[int, str, list[str]]:
@@ -262,7 +284,7 @@ def _read_cells(path: Path, spellings: Mapping[str, str]) -> tuple[str, list[str
     text = separator.join(["-"] * width) + "\n" * (top + 1) + text.split("\n", top + 1)[-1] * (len(lines) > top + 1)
     options = {"header": None, "dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:
-        cells = pd.read_csv(io.BytesIO(text.encode()), sep=separator, **options)  # type: ignore[call-overload]
+        cells = pd.read_csv(io.BytesIO(text.encode()), sep=separator, **options)
     except pd.errors.ParserError as error:
         raise StenellaError(f"{path} has an unclosed quote or far too many cells: {str(error).strip()}") from error
     cells = cells.set_axis(cells.index + 1)[top + 1 :]
@@ -273,7 +295,11 @@ def _read_cells(path: Path, spellings: Mapping[str, str]) -> tuple[str, list[str
     rows = filled.any(1) & ~remarks & (cells.to_numpy()[:, : len(header)] != np.array(header, object)).any(1)
     if rows.any():  # a row of units may stand under the header, and one of totals at the foot
         head, foot = np.flatnonzero(rows)[[0, -1]]
-        rows[head] &= not all(re.fullmatch(_UNIT_CELL, cell) for cell in cells.iloc[head])
+        if all(re.fullmatch(_UNIT_CELL, cell) or _key(cell) in _OTHER_UNITS for cell in cells.iloc[head]):
+            rows[head] = False
+            for title, unit in zip(header, cells.iloc[head], strict=False):
+                if column := spellings.get(_key(title)):
+                    _check_unit(str(path), f"{column.partition('_')[0]} {unit}", [column.partition("_")[0]])
         rows[foot] &= not re.fullmatch(r"(?i)totals?:?|```", cells.iloc[foot, 0])
     if (spilt := rows & filled[:, len(header) :].any(1)).any():
         raise StenellaError(

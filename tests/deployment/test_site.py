@@ -130,3 +130,17 @@ def test_a_towed_hydrophone_follows_the_wake_round_a_corner_whatever_one_wild_fi
     assert site.places_m(160)[1] == pytest.approx([500, 0, -12], abs=0.01)
     assert site.places_m(500)[1] == pytest.approx([1500, 700, -12], abs=0.01)
     assert site.bearing_deg(1, 0, 0.0167, 160) < 6  # it reached B, which is in front, first
+
+
+def test_columns_are_found_as_people_name_them(site_of):
+    site = site_of("Name,Chan,Lat,N/S,Lon,E/W,Depth,Clock offset (sec)\nA,2,20,S,156,W,5,0\nB,1,20.01,S,156,W,5,0.25\n")
+    assert [hydrophone.channel for hydrophone in site.hydrophones] == [2, 1]
+    assert (site.geography.lat, site.geography.lon) == (-20, -156)
+    assert site.clock_error_s(np.array([1]), np.zeros(1)) == pytest.approx(0.25)
+
+
+def test_a_misspelt_column_or_a_range_in_the_air_is_refused(site_of):
+    with pytest.raises(StenellaError, match="name it clock_offset_s"):
+        site_of("name,x,y,z,clok offset\nA,0,0,-1,2\n")
+    with pytest.raises(StenellaError, match="Give -200 0"):
+        site_of("name,x,y,z\nA,0,0,-1\n", z_range=(0, 200))

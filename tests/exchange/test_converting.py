@@ -133,7 +133,7 @@ def test_nothing_is_replaced_unasked(sweeps, tmp_path):
         stenella.convert(sweeps.results, "raven", mine)
     with pytest.raises(StenellaError, match="would replace"):
         stenella.convert(mine, "raven", mine, overwrite=True)
-    with pytest.raises(StenellaError, match="part of the results"):
+    with pytest.raises(StenellaError, match="part of the input"):
         stenella.convert(sweeps.results, "raven", sweeps.results.folder / "whistles.csv", overwrite=True)
     with pytest.raises(StenellaError, match="only boxes"):
         stenella.convert(mine, "silbido", tmp_path / "a.bin")

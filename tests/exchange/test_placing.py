@@ -8,10 +8,10 @@ import pytest
 
 import stenella
 from stenella import StenellaError
+from stenella.evaluation.positions import score_positions
 from stenella.exchange.silbido import write_silbido
 from stenella.records import Contour
 from stenella.results.folder import write_table
-from stenella.simulation.placing import score_positions
 
 
 def silbido_file(path, *sweeps):

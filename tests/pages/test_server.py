@@ -13,7 +13,8 @@ from PIL import Image
 
 import stenella
 from stenella.results.activity import counted
-from stenella.results.verdicts import VERDICTS, read_verdicts
+from stenella.results.schema import VERDICTS
+from stenella.results.verdicts import read_verdicts
 from stenella.viewer.review import precision
 
 JSON = {"Content-Type": "application/json"}

@@ -112,3 +112,12 @@ def test_clock_times_end_in_z_only_where_the_zone_is_known():
     assert clock_times(datetime(2020, 1, 1, tzinfo=UTC), time_s).tolist() == ["2020-01-01T00:00:00.001Z", ""]
     assert clock_times(datetime(2020, 1, 1), time_s).tolist() == ["2020-01-01T00:00:00.001", ""]
     assert clock_times(None, time_s).tolist() == ["", ""]
+
+
+def test_a_twelve_hour_clock_is_read_and_a_label_like_one_is_not_guessed():
+    assert reading("Pier 2019-03-05 02-15-00 PM.wav") == ("2019-03-05T14:15:00", "Pier")
+    assert reading("Pier 2019-03-05 12-15-00 am.wav") == ("2019-03-05T00:15:00", "Pier")
+    assert reading("20190305_141500_PM.wav")[0] == "2019-03-05T14:15:00"
+    with pytest.raises(UnclearTimeError, match="half of the day"):
+        reading("20190305_021500_PM.wav")
+    assert reading("20190305_021500_PM.wav", "%Y%m%d_%I%M%S_%p")[0] == "2019-03-05T14:15:00"

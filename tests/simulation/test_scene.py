@@ -64,7 +64,7 @@ def test_a_closing_animal_and_hydrophone_both_raise_the_pitch():
 def test_samples_do_not_depend_on_how_they_are_asked_for():
     rng = np.random.default_rng(0)
     hydrophones = [Hydrophone(Course.fixed((0, 0, -50)), -0.3, 40)]
-    scene = Scene(hydrophones, [swim_near(hydrophones, rng, 3, 200)], whistles_of(0, rng, 3, silence_s=0.1), Water(), 0)
+    scene = Scene(hydrophones, [swim_near(hydrophones, rng, 3, 200)], whistles_of(0, rng, 3), Water(), 0)
     recorder = Recorder(scene, 0, RATE_HZ, NOISE)
 
     pieces = [recorder.read(first, 36_000) for first in range(0, 144_000, 36_000)]

@@ -87,3 +87,8 @@ def test_bad_delays_are_refused_by_row(array, delays, column, value, message):
     delays.loc[1, column] = value
     with pytest.raises(stenella.StenellaError, match=message):
         stenella.locate(delays, array=array)
+
+
+def test_one_hydrophone_on_two_channels_is_named(array, delays):
+    delays.loc[delays["hydrophone"] == "C", "delay_s"] = 0
+    assert "A and C have no delay between them" in stenella.locate(delays, array=array, **EXACT).run["faults"][0]

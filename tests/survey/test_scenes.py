@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import stenella
 from stenella.cli.main import app
-from stenella.simulation.placing import score_positions
+from stenella.evaluation.positions import score_positions
 
 QUICK = {"duration_s": 4, "animals": 2, "rate_hz": 48_000}
 
@@ -63,7 +63,7 @@ def test_given_noise_and_contours_are_used(tmp_path):
     (tmp_path / "flat.csv").write_text("whistle,time_s,freq_hz\n1,0,9000\n1,0.3,9100\n")
 
     made = stenella.simulate(
-        tmp_path / "scene", layout="single", noise=[tmp_path / "hum.wav"], contours=[tmp_path / "flat.csv"], **QUICK
+        tmp_path / "scene", layout="single", noise=tmp_path / "hum.wav", contours=[tmp_path / "flat.csv"], **QUICK
     )
 
     assert np.abs(np.fft.rfft(soundfile.read(made.audio[0])[0])).argmax() / 4 == pytest.approx(1000, abs=3)

@@ -48,5 +48,6 @@ class Span:
 
 
 def cells(channel: Channel, time_s: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """Return the places of these points in the flattened spectrogram."""
-    return (np.rint((time_s - channel.start_s) / channel.hop_s) * channel.snr.shape[1] + np.rint(bins)).astype(int)
+    """Return the places of points in the flattened spectrogram. Those above a slow recorder's band take its top."""
+    width, frames = channel.snr.shape[1], np.rint((time_s - channel.start_s) / channel.hop_s)
+    return (frames * width + np.minimum(np.rint(bins), width - 1)).astype(int)

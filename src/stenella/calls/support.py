@@ -6,6 +6,7 @@ from stenella.calls.listening import Search
 from stenella.calls.span import Span, cells
 from stenella.calls.traces import ECHO_HOPS, FEWEST_POINTS
 from stenella.delays.fine import fine_delay
+from stenella.dsp import best_run
 from stenella.records import Channel, Contour
 
 _AROUND_HOPS = 8
@@ -64,9 +65,7 @@ def heard_part(span: Span, contour: Contour, lags_s: dict[int, float]) -> slice:
     level = np.zeros(len(contour.time_s))
     for other, lag_s in lags_s.items():
         level += np.log1p(np.minimum(_snr_along(span.live[other], contour, lag_s), 10)) - _NOISE_LEVEL
-    total = np.append(0, np.cumsum(level - 0.5 * level.mean()))
-    stop = int((total - np.minimum.accumulate(total)).argmax())
-    start = int(total[: stop + 1].argmin())
+    start, stop, _ = best_run(level - 0.5 * level.mean()).indices(len(level))
     if stop - start < FEWEST_POINTS:
         return slice(0, len(level))
     faint = _FAINT * level[start:stop].mean()

@@ -1,6 +1,5 @@
 """The command that measures one delay for each clip."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 import stenella
 from stenella.cli.app import app
+from stenella.cli.progress import compiling_announced, progress_shown, say
 
 _NAMED_PROBLEMS = 20
 
@@ -31,12 +31,7 @@ def delay(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the table if it exists.")] = False,
 ) -> None:
     """Measure each clip's delay, channel 2 minus channel 1, with its sigma and confidence."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Measuring", total=None)
+    with compiling_announced(), progress_shown() as progress:
         table = stenella.delay(
             clips,
             max_delay_s=max_delay,
@@ -46,11 +41,11 @@ def delay(
             band=band,
             workers=workers,
             overwrite=overwrite,
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
+            progress=progress,
         )
     failed = table[table["problem"] != ""]
     for row in failed.head(_NAMED_PROBLEMS).itertuples():
-        print(f"{row.file}: {row.problem}", file=sys.stderr)
+        say(f"{row.file}: {row.problem}")
     summary = f"Measured {table['file'].nunique() - len(failed)} of {table['file'].nunique()} clips"
     if table["confidence"].notna().any():
         summary += f"; {(table['confidence'] >= 0.9).sum()} delays have a confidence of 0.9 or more"

@@ -1,7 +1,6 @@
 """`dataset`, `train` and `evaluate`."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -116,7 +115,7 @@ def train(
     label_sigma: Annotated[float | None, _option(_PERCEPTRON, "The label's width in samples.")] = None,
 ) -> None:
     """Train a model. All but `species` need the `train` extra."""
-    options = {"workers": os.cpu_count()} | _given(locals())
+    options = _on_all_cores(_given(locals()))
     with _progress(f"Training {model}") as progress:
         recipe = stenella.train(**options, progress=progress)
     print(f"Wrote {output}.")
@@ -150,7 +149,7 @@ def evaluate(
     max_delay_s: MaxDelay = None,
 ) -> None:
     """Compare delay estimators on the same clips: errors, share within 5 ms, and time."""
-    options = {"workers": os.cpu_count() or 1} | _given(locals())
+    options = _on_all_cores(_given(locals()))
     with _progress("Evaluating") as progress:
         summary = stenella.evaluate(**options, progress=progress)
     print(summary.to_string(index=False, float_format="{:.2f}".format, formatters={"within_5_ms": "{:.1%}".format}))
@@ -161,6 +160,13 @@ def evaluate(
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that the user set, so that the others keep the function's own defaults."""
     return {name: value for name, value in options.items() if value is not None and value is not False}
+
+
+def _on_all_cores(options: dict[str, Any]) -> dict[str, Any]:
+    """By default, use those that this job may: on a cluster, fewer than the node has."""
+    import loky
+
+    return {"workers": loky.cpu_count(), **options}
 
 
 @contextmanager

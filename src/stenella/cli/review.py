@@ -60,10 +60,10 @@ def score(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
 ) -> None:
     """Score contours against annotations, by silbido's rules and by stricter ones."""
-    from stenella.results.folder import write_csv
+    from stenella.results.folder import check_file_free, own_files, write_csv
 
-    if output and output.exists() and not overwrite:
-        raise stenella.StenellaError(f"{output} already exists. Name another file, or replace it with --overwrite.")
+    if output:
+        check_file_free(output, [*truth, *(own_files(results) if results.is_dir() else [results])], overwrite=overwrite)
     table = stenella.score(
         results, truth, hydrophone=hydrophone, labels=label or (), min_confidence=min_confidence, harmonics=harmonics
     )

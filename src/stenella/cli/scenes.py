@@ -1,6 +1,5 @@
 """The commands that make scenes with known truth."""
 
-from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -40,9 +39,7 @@ def simulate(
     noise: Annotated[list[Path] | None, typer.Option(help="A recording or folder of noise; may be repeated.")] = None,
     contours: Annotated[list[Path] | None, typer.Option(help="Traced whistles to use; may be repeated.")] = None,
     pinger: Annotated[bool, typer.Option("--pinger", help="Add a pinger, and leave the clocks untold.")] = False,
-    start: Annotated[
-        datetime | None, typer.Option(metavar="TIME", parser=datetime.fromisoformat, help="Date the audio: ISO 8601.")
-    ] = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="Date the audio: ISO 8601.")] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same scene.")] = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the scene that is there.")] = False,
 ) -> None:

@@ -15,7 +15,7 @@ from stenella.recordings import read_audio
 
 _SYNTHETIC_SEAS, _SYNTHETIC_S = 28, 3
 _HELD_S = 1200.0  # of all the recordings together, in memory
-_LEAST_READ_S = 4.0
+_READ_S = (4.0, 120.0)  # the least and most of each
 _FEWEST_SAMPLES = RATE_HZ // 4
 _LEAST_CHANGING = 0.05  # the share of samples that differ from the last: less is digital silence
 
@@ -32,7 +32,7 @@ def read_noises(paths: Sequence[Path]) -> list[Noise]:
     """
     noises = {}
     for path in paths:
-        audio, rate_hz = read_audio(path, 0, max(_HELD_S / len(paths), _LEAST_READ_S))
+        audio, rate_hz = read_audio(path, 0, float(np.clip(_HELD_S / len(paths), *_READ_S)))
         samples = soxr.resample(audio[0], rate_hz, RATE_HZ) if rate_hz > RATE_HZ else audio[0]
         if len(samples) < _FEWEST_SAMPLES or np.mean(np.diff(samples) != 0) < _LEAST_CHANGING:
             raise StenellaError(f"{path} is too short or mostly silent, so it cannot serve as noise. Leave it out.")

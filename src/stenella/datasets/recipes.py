@@ -24,7 +24,7 @@ class Recipe(BaseModel):
     propagation: Literal["free-field", "multipath", "reverberant", "mixed"] = "free-field"
     waveform: Literal["griffin-lim", "direct", "varied"] = "griffin-lim"
     bins: Literal[251, 126, 51] = 251
-    max_delay_s: float = Field(0.625, ge=0.01, le=1)
+    max_delay_s: float = Field(default=0.625, ge=0.01, le=1)
     examples: tuple[int, int, int] = (32_000, 6400, 7700)  # in each of SPLITS
 
     @model_validator(mode="after")

@@ -39,7 +39,7 @@ def make_example(
     recipe: Recipe, whistles: Sequence[Whistle], noises: Sequence[Noise], rng: np.random.Generator
 ) -> Example:
     """Assemble a segment, x = s + h w, with the gain h of equation 3.6 on each channel, and scale it to ±1."""
-    whistle = whistles[rng.integers(len(whistles))]
+    whistle = whistles[int(rng.integers(len(whistles)))]
     wave = _waveform(recipe, whistle, rng)
     starts = _place(recipe, len(wave), rng)
     snr_db = rng.uniform(*recipe.snr_db)

@@ -207,7 +207,7 @@ def _direct_paths(broadband: Broadband, best: Candidate) -> list[Candidate]:
     deviation = math.sqrt(2 * float(power_of(broadband.spectra[0] * broadband.spectra[1]).sum())) / len(view.score)
     found = []
     for each in precursors(cross, *(own / deviation)):
-        at = lag + round(each.index) - reach
+        at = lag + round(each.place) - reach
         if abs(at) <= broadband.reach:
             place, sigma = _refine(view, at, math.copysign(1, view.score[at]))
             found.append(Candidate(place / broadband.rate_hz, sigma / broadband.rate_hz, best.features | each.features))

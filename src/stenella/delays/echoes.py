@@ -19,7 +19,7 @@ _LEAST_CLEARANCE = 2  # times the correlation's noise
 class Precursor(NamedTuple):
     """A way back from the best peak to earlier arrivals."""
 
-    index: float  # in the cross-correlation
+    place: float  # in the cross-correlation
     excess: float  # how far its peaks rise above their mirror images, as a share of the best peak
     height: float  # as a share of the best peak
     clearance: float  # the excess over the correlation's noise
@@ -48,7 +48,7 @@ def precursors(cross: np.ndarray, first: np.ndarray, second: np.ndarray) -> list
         ):
             found.append(Precursor(summit(cross, middle + sign * at), gain, float(peak[at]) / top, gain / noise))
     if len(found) == 2:
-        index = found[0].index + found[1].index - middle
+        place = found[0].place + found[1].place - middle
         weaker = min(found, key=lambda each: each.excess)
-        found.append(weaker._replace(index=index, height=float(cross[round(index)]) / top))
+        found.append(weaker._replace(place=place, height=float(cross[round(place)]) / top))
     return found

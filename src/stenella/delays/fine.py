@@ -190,7 +190,7 @@ class _Pairing:
         step_s = duration_s / len(cross)
         for each in precursors(around_zero(cross, reach), *(double[: reach + 1] for double in doubles)):
             delay_s, sigma_s, features = self._reading("direct", best, **each.features)
-            yield Candidate(delay_s + (each.index - reach) * step_s, sigma_s + 0.05 * step_s, features)
+            yield Candidate(delay_s + (each.place - reach) * step_s, sigma_s + 0.05 * step_s, features)
 
     def _delay_s(self, lag: float) -> float:
         return self.excerpt.start_s - self.template.excerpt.start_s + lag * self.sample_s

@@ -45,7 +45,7 @@ def richness(contour: Contour, channel: Channel) -> float:
 
 def _beside(contour: Contour, channel: Channel, time_s: np.ndarray, at: np.ndarray) -> float:
     ridge = np.interp(time_s, contour.time_s, contour.freq_hz) / channel.bin_hz
-    on_ridge = np.count_nonzero(np.abs(at - ridge) <= _RIDGE_BINS)
+    on_ridge = int(np.count_nonzero(np.abs(at - ridge) <= _RIDGE_BINS))
     return (len(at) - on_ridge) / max(on_ridge, contour.duration_s / channel.hop_s + 1)
 
 

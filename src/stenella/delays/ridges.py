@@ -43,9 +43,9 @@ def best_ridges(field: np.ndarray, count: int) -> list[Ridge]:
     moves = np.empty((steps, len(_SLOPES), width), np.int8)
     _climb(field, _BACK, np.zeros((2, (len(_SLOPES) + 2) * width), np.float32), best, best_slope, moves)
 
-    tiles = best[1:, _EDGE:-_EDGE].reshape(steps // _TILE_STEPS, _TILE_STEPS, -1, _TILE_BINS).swapaxes(1, 2)
-    across = tiles.shape[1]
-    tiles = tiles.reshape(-1, _TILE_STEPS * _TILE_BINS)
+    blocks = best[1:, _EDGE:-_EDGE].reshape(steps // _TILE_STEPS, _TILE_STEPS, -1, _TILE_BINS).swapaxes(1, 2)
+    across = blocks.shape[1]
+    tiles = blocks.reshape(-1, _TILE_STEPS * _TILE_BINS)
     inside = tiles.argmax(axis=1)
     order = np.argsort(-tiles[np.arange(len(tiles)), inside])
     end_steps = order // across * _TILE_STEPS + inside[order] // _TILE_BINS

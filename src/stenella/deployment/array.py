@@ -1,6 +1,8 @@
 """The array file's rows, and which recorder and channel each hydrophone is on."""
 
+import difflib
 import glob
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,24 +17,11 @@ from stenella.tables import Table, read_table
 
 MOST_HYDROPHONES = 512
 _OPTIONAL = (
-    *(
-        "x",
-        "y",
-        "lat",
-        "lon",
-        "z",
-        "depth",
-        "astern_m",
-        "sigma_m",
-        "time_s",
-        "time",
-        "date",
-        "channel",
-        "files",
-        "recorder",
-    ),
+    *("x", "y", "z", "depth", "astern_m", "sigma_m", *DEGREE_NAMES),
+    *("time_s", "time", "date", "channel", "files", "recorder"),
     *("clock_offset_s", "clock_drift_ppm", "clock_set_time", "clock_sigma_s"),
 )
+_CRUCIAL = ("channel", "clock_offset_s", "clock_drift_ppm", "clock_set_time")  # passing one over would misplace calls
 _ALIASES = {
     **DEGREE_NAMES,
     "name": ("hydrophone", "station", "sensor", "id"),
@@ -42,6 +31,7 @@ _ALIASES = {
     "astern_m": ("astern",),
     "sigma_m": ("sigma",),
     "time": TIME_NAMES,
+    "channel": ("chan", "ch", "channel_number", "channel_no"),
     "files": ("file",),
     "clock_offset_s": ("clock_offset", "offset_s"),
     "clock_drift_ppm": ("clock_drift", "drift_ppm"),
@@ -114,6 +104,10 @@ class ArrayFile:
 
 def read_array(path: str | Path) -> ArrayFile:
     table = read_table(path, ["name"], _OPTIONAL, aliases=_ALIASES)
+    for header in table.cells.columns.difference(["name", *_OPTIONAL]):
+        meant = difflib.get_close_matches(re.sub(r"\W+", "_", header.lower()), _CRUCIAL, 1, cutoff=0.75)
+        if meant and meant[0] not in table.headers:
+            raise StenellaError(f"{path} has a column {header!r}; name it {meant[0]} or, if it is not that, remove it")
     array = ArrayFile(table, Path(path).absolute().parent)
     if not 0 < len(array.first_rows) <= MOST_HYDROPHONES:
         raise StenellaError(f"{path} lists {len(array.first_rows)} hydrophones; give from 1 to {MOST_HYDROPHONES}")

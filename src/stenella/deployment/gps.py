@@ -10,7 +10,7 @@ import pandas as pd
 from stenella.deployment.degrees import DEGREE_NAMES, read_degrees
 from stenella.deployment.timebase import TIME_NAMES, Timebase
 from stenella.errors import StenellaError
-from stenella.tables import LARGEST_BYTES, Table, read_table, read_text
+from stenella.tables import LARGEST_BYTES, read_table, read_text
 
 _DAY_S = 86_400
 _ANY_SENTENCE = re.compile(rb"\$[A-Z]{4,6},[ -~]*\*[0-9A-F]{2}")
@@ -18,8 +18,6 @@ _USEFUL_SENTENCE = re.compile(rb"\$[A-OQ-Z][A-Z](?:GGA|RMC|GLL|ZDA),[^$*\r\n]{0,
 _TABLE_NAMES = {
     **DEGREE_NAMES,
     "time": (*TIME_NAMES, "last_rmc_gps_time"),
-    "lon_min": ("long_min",),
-    "lon_dir": ("long_dir",),
     "x": ("easting",),
     "y": ("northing",),
 }
@@ -63,12 +61,12 @@ def read_fixes(path: str | Path) -> Fixes:
 
 
 def _read_csv(path: Path) -> Fixes:
-    columns = ("time_s", "time", "date", "lat", "lon", "x", "y", "lat_min", "lat_dir", "lon_min", "lon_dir")
+    columns = ("time_s", "time", "date", "x", "y", *DEGREE_NAMES)
     table = read_table(path, optional=columns, aliases=_TABLE_NAMES)
     geographic = "lat" in table and "lon" in table
     if not (geographic or ("x" in table and "y" in table)) or not ("time" in table or "time_s" in table):
         raise StenellaError(f"{path} is not a GPS track: it needs time (or time_s), and lat and lon (or x and y)")
-    place = np.stack(_split_degrees(table) if geographic else (table.numbers("x"), table.numbers("y")), 1)
+    place = np.stack(read_degrees(table) if geographic else (table.numbers("x"), table.numbers("y")), 1)
     fixed = np.isfinite(place).all(1) & (place.any(1) | (not geographic))  # receivers write 0, 0 for no fix
     if "time_s" in table:
         time_s = table.numbers("time_s")
@@ -77,15 +75,6 @@ def _read_csv(path: Path) -> Fixes:
     times = table.times("time")
     fixed &= times.notna()
     return Fixes(str(path), place[fixed], geographic, times=times[fixed])
-
-
-def _split_degrees(table: Table) -> list[np.ndarray]:
-    """Degrees, with any minutes and hemisphere that stand in columns of their own, as in AudioMoth's logs."""
-    return [
-        np.copysign(np.abs(degrees) + np.nan_to_num(table.numbers(f"{axis}_min")) / 60, degrees)
-        * np.where(np.isin(table.text(f"{axis}_dir"), list("SWsw")) & (degrees >= 0), -1, 1)
-        for axis, degrees in zip(("lat", "lon"), read_degrees(table), strict=True)
-    ]
 
 
 def _read_gpx(path: Path) -> Fixes:

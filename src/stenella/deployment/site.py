@@ -21,6 +21,7 @@ from stenella.tables import Table
 
 _PLACED_WITHIN = 0.005  # of the distance to the nearest hydrophone
 _HEADING_SIGMA_DEG = 2.0  # of an array that is only known to be astern
+_FASTEST_IN_AIR_M_S = 400
 _NEAR_M, _WIDEST_M = 200_000, 2_000_000  # from the map's centre; its scale is out by 2.5% at the latter
 
 
@@ -90,6 +91,9 @@ def _heights(table: Table, settings: SiteSettings) -> np.ndarray:
         table.check(np.abs(z_m + table.numbers("depth")) > 0.01, "depth", "is not minus z; keep one of the two columns")
     if not (settings.z_range and settings.z_range[1] > 0):
         table.check(z_m > 0, column, "is above the surface: z counts up and depth down. On land, give --z-range")
+    elif settings.z_range[0] >= 0 and z_m.max() < 0 and (settings.sound_speed or np.inf) > _FASTEST_IN_AIR_M_S:
+        low, high = settings.z_range
+        raise StenellaError(f"--z-range {low:g} {high:g} is above the water: z counts up. Give {-high:g} {0 - low:g}")
     bottom_m = settings.water_depth or 11_000
     table.check(z_m < -bottom_m, column, f"is below the bottom at {bottom_m:g} m; check it and --water-depth")
     return z_m

@@ -5,7 +5,7 @@ folder, with a file for each audio file.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -24,24 +24,29 @@ from stenella.exchange.rocca import write_rocca
 from stenella.exchange.silbido import write_silbido
 from stenella.records import Contour
 from stenella.results.activity import counted
-from stenella.results.folder import replacing
+from stenella.results.folder import check_file_free, own_files, replacing
 from stenella.results.loading import Results
 from stenella.results.lookup import rows_by
-from stenella.results.schema import COLUMNS, JOURNAL, REPORT, RUN
-from stenella.results.verdicts import VERDICTS
+from stenella.results.schema import COLUMNS, SPECIES_TABLES
 
 Format = Literal["raven", "audacity", "silbido", "rocca", "geojson", "parquet", "csv"]
 Plan = dict[Path, Callable[[BinaryIO], None]]
 
 _ENDINGS = {"raven": ".Table.1.selections.txt", "audacity": ".txt", "silbido": ".det"}
-_TABLES = tuple(dict.fromkeys([*COLUMNS, "bearings", "unplaced", "species", "encounters"]))
+_TABLES = (*COLUMNS, *SPECIES_TABLES)
 _CONTOURS_AT_ONCE = 5000
 
 
 def export(
-    results: Results, to: Format, output: Path, *, origin: tuple[float, float] | None = None, overwrite: bool = False
+    results: Results,
+    to: Format,
+    output: Path,
+    *,
+    origin: tuple[float, float] | None = None,
+    inputs: Sequence[Path] = (),
+    overwrite: bool = False,
 ) -> list[Path]:
-    """Write the files and return their paths. Nothing is written if any would replace another unasked."""
+    """Write the files and return their paths. Nothing is written if any would replace `inputs`, or another unasked."""
     is_file = bool(output.suffix) and not output.is_dir()
     plan: Plan
     if to == "geojson":
@@ -54,15 +59,8 @@ def export(
         plan = _rocca(results, output, is_file)
     else:
         plan = _annotations(results, to, output, is_file)
-    ours = {
-        results.folder.resolve() / name
-        for name in (RUN, REPORT, JOURNAL, VERDICTS, *(f"{each}.csv" for each in _TABLES))
-    }
-    for path in filter(Path.exists, plan):
-        if path.resolve() in ours:
-            raise StenellaError(f"{path} is part of the results. Name another output.")
-        if not overwrite:
-            raise StenellaError(f"{path} already exists. Name another output, or replace it with --overwrite.")
+    for path in plan:
+        check_file_free(path, [*own_files(results.folder), *inputs], overwrite=overwrite)
     (output.parent if is_file else output).mkdir(parents=True, exist_ok=True)
     for path, write in plan.items():
         with replacing(path) as file:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stenella.positions.pairs import Delays
 from stenella.positions.placing import Placed
 from stenella.positions.site import Route, Site
 from stenella.positions.solver import MISFIT_BELOW, Arrivals, chance, departures_s, solve
 
 _SAMPLE, _FEWEST_CALLS = 120, 8
 _MOST_SUSPECTS = 6
+_NIL_S = 2e-7
 _TROUBLE = 0.4  # the share of a hydrophone's calls that must misfit
 _CURED = 0.25  # the share of those misfits that a true explanation may leave
 _LARGEST_DOUBT = 0.1  # of the distance to the nearest hydrophone
@@ -115,6 +117,20 @@ def find_deaf(site: Site, arrivals: Arrivals, placed: Placed, whistles: Mapping[
         else:
             cause = "It looks like a dead channel: listen to it, and check its cable and gain."
         faults.append(Fault(f"{name} {missed}. {cause}", (int(one),)))
+    return faults
+
+
+def find_twins(site: Site, delays: Delays) -> list[Fault]:
+    """Pairs whose delays are all nil, as when one hydrophone is recorded on both sides of a stereo file."""
+    pair = np.minimum(delays.reference, delays.hydrophone) * len(site) + np.maximum(delays.reference, delays.hydrophone)
+    calls, nil = np.bincount(pair), np.bincount(pair, np.abs(delays.delay_s) < _NIL_S)
+    faults = []
+    for one, other in (divmod(int(each), len(site)) for each in np.flatnonzero((calls >= 3) & (nil > 0.9 * calls))):
+        statement = (
+            f"{site.names[one]} and {site.names[other]} have no delay between them in any call. It looks as if both "
+            "channels hold one hydrophone's sound, and then no position or bearing that uses both is right."
+        )
+        faults.append(Fault(statement, (one, other)))
     return faults
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stenella.positions import bearings as short
 from stenella.positions.adopting import adopt
-from stenella.positions.faults import Fault, doubting, find_deaf
+from stenella.positions.faults import Fault, doubting, find_deaf, find_twins
 from stenella.positions.gathering import gather_groups
 from stenella.positions.groups import Side, locate_group
 from stenella.positions.pairs import Delays
@@ -62,7 +62,8 @@ def locate_calls(
     if screened.lateness_s is not None and not (notes or widened):
         located = _place_and_follow(site, screened.with_motion(located.tracks), track)
     located.notes = screened.notes + notes + widened
-    located.faults = screened.faults + find_deaf(site, screened.arrivals, located.placed, whistles)
+    located.faults = find_twins(site, delays) + screened.faults
+    located.faults += find_deaf(site, screened.arrivals, located.placed, whistles)
     set_aside = (located.reason == Reason.TOO_FEW) & (arrivals.counts < screened.arrivals.counts)
     located.reason = np.select([screened.reason > 0, set_aside], [screened.reason, Reason.SET_ASIDE], located.reason)
     _follow_bearings(located, track)

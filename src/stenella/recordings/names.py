@@ -12,7 +12,7 @@ from stenella.recordings.limits import YEARS
 from stenella.recordings.times import OFFSET, Stamp, UnclearTimeError, fixed_zone
 
 _FIELDS = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "b": "[A-Za-z]{3}", "s": r"\d{10}", "z": r"Z|[+-]\d\d:?\d\d"}
-_FIELDS |= dict.fromkeys("ymdHMS", r"\d\d")
+_FIELDS |= dict.fromkeys("ymdHMS", r"\d\d") | {"I": r"\d\d?", "p": "[AaPp][Mm]"}
 
 # Three digits after an underscore are PAMGuard's milliseconds, and six are OSmOSE's microseconds.
 _FRACTION = r"(?:(?:\.(?=\d{1,6}(?!\d))|_(?=(?:\d{3}|\d{6})(?![\dA-Ya-z])))(?P<f>\d+))?"
@@ -21,6 +21,7 @@ _FULL = re.compile(
     r"(?<!\d)(?P<Y>(?:19|20)\d\d)(?P<dash>[-_.]?)(?P<m>\d\d)(?P=dash)(?P<d>\d\d)[-_.$T ]{0,2}"
     rf"(?P<H>\d\d)[-_.:h]?(?P<M>\d\d)[-_.:m]?(?P<S>\d\d)(?:s|(?P<ms>\d{{3}}))?(?!\d){_FRACTION}{_ZONE}"
 )
+_HALF_OF_DAY = re.compile(r"([\s_-]?)([AP])M(?![\dA-Z])", re.IGNORECASE)
 
 # Digits whose order the name does not show, with the orders in use. Writers known to put the year first come first.
 _SHORT: tuple[tuple[str, tuple[str, ...]], ...] = (
@@ -60,7 +61,7 @@ def compiled_pattern(pattern: str) -> re.Pattern[str]:
     parts = re.split("%(.)", pattern)
     fields = set(parts[1::2])
     dated = fields & set("Yy") and ("j" in fields or ("d" in fields and fields & set("mb")))
-    whole = "s" in fields or (dated and "H" in fields)
+    whole = "s" in fields or (dated and ("H" in fields or fields >= set("Ip")))
     if not whole or fields - set(_FIELDS) or len(fields) < len(parts[1::2]):
         raise StenellaError(
             f"The name pattern {pattern!r} must give a date and an hour, as in %d%m%y_%H%M%S, "
@@ -84,7 +85,14 @@ def _full(stem: str, duration_s: float) -> Named | None:
     apart_s = (end.replace(tzinfo=None) - start.replace(tzinfo=None)).total_seconds()
     if apart_s and abs(apart_s - duration_s) > 2:  # not a start and an end: perhaps a clip and its parent
         raise UnclearTimeError("the name holds two times: say which is the start with --name-pattern")
-    return _named(stem, (first.start(), last.end()), start, bool(first["f"] or first["ms"]))
+    end_place = last.end()
+    if half := _HALF_OF_DAY.match(stem, first.end()):
+        hour = start.hour % 12 + 12 * (half[2].upper() == "P") if 1 <= start.hour <= 12 else start.hour
+        if half[1].isspace():
+            start, end_place = start.replace(hour=hour), max(end_place, half.end())
+        elif hour != start.hour:
+            raise UnclearTimeError(f"{half[0]} may be a label or the half of the day: say which with --name-pattern")
+    return _named(stem, (first.start(), end_place), start, bool(first["f"] or first["ms"]))
 
 
 def _short(stem: str) -> Named | None:

@@ -59,6 +59,14 @@ def in_utc(time: datetime, zone: tzinfo | None) -> datetime:
     return time.astimezone(UTC)
 
 
+def start_time(given: datetime | str | None, zone: tzinfo | None) -> datetime | None:
+    """The value of a --start option."""
+    try:
+        return in_utc(datetime.fromisoformat(str(given)), zone) if given else None
+    except (ValueError, UnclearTimeError) as error:
+        raise StenellaError(f"--start must be a time such as 2024-06-30T14:05:00Z: {error}.") from None
+
+
 def iso(time: datetime | None) -> str | None:
     """ISO 8601 with no more decimals than it needs, ending in Z where the zone is known."""
     if time is None:

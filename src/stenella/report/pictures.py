@@ -29,7 +29,7 @@ def pictures(results: Results, tally: WhistleTally) -> tuple[Json | None, list[J
     near = [
         n for each in lanes[:1] + gallery for n in range(each["near"] - each["reach"], each["near"] + each["reach"])
     ]
-    path = results.folder / "whistles.csv"
+    path = results.path("whistles")
     nearby = read_numbered(path, "whistle", near, usecols=WHISTLE_COLUMNS) if tally.rows else results.whistles
     recording, hydrophone, start_s, end_s = (
         nearby[name].to_numpy() for name in ("recording", "hydrophone", "start_s", "end_s")

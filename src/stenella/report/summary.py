@@ -1,5 +1,7 @@
 """Everything that the report draws, at a size that does not grow with the run."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -89,7 +91,12 @@ def _recordings(
     of_delays = rows_by(delays.rows, "recording")
     recordings = []
     for name in sorted({**counts, **of_delays}, key=lambda name: -counts.get(name, 0))[:_MOST_RECORDINGS]:
-        recording = {"name": name, "clock": tally.clocks.get(name), "whistles": counts.get(name), "pairs": []}
+        recording: dict[str, Any] = {
+            "name": name,
+            "clock": tally.clocks.get(name),
+            "whistles": counts.get(name),
+            "pairs": [],
+        }
         if name in counts:
             effort, edges_s = results.effort.iloc[of_effort.get(name, [])], tally.edges_s[name]
             effort_s, step_s = effort_between(effort, edges_s), edges_s[1] - edges_s[0]
@@ -175,7 +182,7 @@ def _map(results: Results) -> tuple[Json | None, Json]:
         positions.add(chunk.dropna(subset=["x_m", "y_m"]))
         located.add(chunk["call"])
     points, names = Sample(_MOST_TRACK_POINTS), set[tuple[str, int]]()
-    for chunk in results.chunks("tracks", ("recording", "track", "side", "time_s", "x_m", "y_m", "weight")):
+    for chunk in results.chunks("tracks", ("recording", "track", "side", "solution", "time_s", "x_m", "y_m", "weight")):
         points.add(chunk)
         names.update(zip(chunk["recording"].tolist(), chunk["track"].tolist(), strict=True))
     totals = {"positions": positions.total, "located": located.count, "tracks": len(names)}

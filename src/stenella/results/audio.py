@@ -6,22 +6,21 @@ from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import soxr
 
 from stenella.errors import StenellaError
 from stenella.recordings.files import READ_ERRORS, AudioFile, probe, reason
 from stenella.recordings.samples import LOUDEST
-from stenella.results.csvtext import read_csv
 
 
 class RunAudio:
     """Reads any stretch of any hydrophone, on the same true time as the tables."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = Path(folder)
-        timeline = read_csv(self._folder / "timeline.csv").sort_values("start_s", kind="stable")
+    def __init__(self, folder: Path, timeline: pd.DataFrame) -> None:
+        self._folder = folder
         self._pieces: dict[tuple[str, str], list[dict]] = {}
-        for piece in timeline.to_dict("records"):
+        for piece in timeline.sort_values("start_s", kind="stable").to_dict("records"):
             self._pieces.setdefault((piece["recording"], piece["hydrophone"]), []).append(piece)
         self._file = lru_cache(maxsize=256)(self._find)
 

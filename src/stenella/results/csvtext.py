@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import orjson
@@ -16,7 +16,7 @@ import pandas as pd
 
 from stenella.results.schema import COUNT_COLUMNS, TEXT_COLUMNS, decimals
 
-Table = pd.DataFrame | Mapping[str, Any]
+Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first. Apostrophes that were
 # already there get one more, so that reading takes exactly one away.

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,8 +11,9 @@ import filelock
 
 from stenella import __version__
 from stenella.errors import StenellaError
-from stenella.results import csvtext
-from stenella.results.schema import COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RUN, SPECIES_TABLES
+from stenella.recordings.search import is_audio
+from stenella.results import csvtext, edits
+from stenella.results.schema import COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RUN, SPECIES_TABLES, VERDICTS
 
 # All that --overwrite removes. Reviews, saved audio and the user's own files are never touched. run.json goes last,
 # so a folder that was half cleared is still known for what it is.
@@ -53,6 +54,29 @@ def check_free(folder: Path, *, overwrite: bool) -> None:
         raise StenellaError(
             f"{folder} holds other results ({taken[-1]}). Name another folder, or replace them with --overwrite."
         )
+
+
+def check_spared(folder: Path, inputs: Iterable[object]) -> None:
+    """Refuse a folder in which results would replace one of the paths among `inputs`, even with --overwrite."""
+    ours = {(folder / name).resolve() for name in _OURS}
+    for path in inputs:
+        if isinstance(path, Path) and path.resolve() in ours:
+            raise StenellaError(f"The results would replace {path}, which is an input. Name another folder with -o.")
+
+
+def check_file_free(path: Path, inputs: Iterable[Path] = (), *, overwrite: bool) -> None:
+    """Refuse an output file that would replace another unasked, or ever replace audio or anything within `inputs`."""
+    if path.is_dir() or is_audio(path):
+        raise StenellaError(f"{path} cannot be the output, as it names {'a folder' if path.is_dir() else 'audio'}.")
+    if path.exists() and any(path.resolve().is_relative_to(each.resolve()) for each in inputs):
+        raise StenellaError(f"The output would replace {path}, which is part of the input. Name another.")
+    if path.exists() and not overwrite:
+        raise StenellaError(f"{path} already exists. Name another output, or replace it with --overwrite.")
+
+
+def own_files(folder: Path) -> list[Path]:
+    """The files that make up a results folder."""
+    return [folder / name for name in (*_OURS, VERDICTS)]
 
 
 def clear(folder: Path, *, overwrite: bool) -> None:
@@ -120,4 +144,5 @@ def write_results(
         clear(folder, overwrite=overwrite)
         for name in {**COLUMNS, **tables}:
             write_table(folder, name, tables.get(name, {}))
-        write_run(folder, {"settings": {}, "recordings": {}, "notes": [], **run, "complete": True})
+        finished = {"complete": True, "tables": edits.digests(folder)}
+        write_run(folder, {"settings": {}, "recordings": {}, "notes": [], **run, **finished})

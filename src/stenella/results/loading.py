@@ -1,6 +1,8 @@
 """A results folder as DataFrames that plot themselves."""
 
 import csv
+import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
@@ -12,8 +14,8 @@ import pandas as pd
 
 from stenella.errors import StenellaError
 from stenella.records import Contour
-from stenella.results import csvtext
-from stenella.results.folder import read_run
+from stenella.results import csvtext, edits
+from stenella.results.folder import read_run, write_csv
 from stenella.results.lookup import read_numbered, rows_by
 from stenella.results.schema import COLUMNS, COUNT_COLUMNS, REPORT, TEXT_COLUMNS
 from stenella.settings.tracing import Scale, Tracing
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from stenella.results.audio import RunAudio
+
+_RESTORING = threading.Lock()  # the viewer answers on several threads
 
 
 class _Table:
@@ -76,7 +80,7 @@ class Results:
         """The analysed sound: `audio.read(recording, hydrophone, start_s, end_s)` gives samples and their rate."""
         from stenella.results.audio import RunAudio
 
-        return RunAudio(self.folder)
+        return RunAudio(self.folder, self.timeline)
 
     @property
     def verdicts(self) -> pd.DataFrame:
@@ -99,9 +103,24 @@ class Results:
         rates_hz = self.timeline["rate_hz"].to_numpy(float)
         return {name: float(rates_hz[rows].max()) for name, rows in rows_by(self.timeline, "recording").items()}
 
+    def path(self, name: str) -> Path:
+        """A table's file or, if that has been edited, a temporary copy of it in stenella's own form and order."""
+        path, written = self.folder / f"{name}.csv", self.run.get("tables", {}).get(name)
+        if not (written and path.exists()) or (now := edits.digest(path)) == written:
+            return path
+        copy = Path(self._scratch.name, f"{name}-{now}.csv")
+        with _RESTORING:
+            if not copy.exists():
+                write_csv(copy, edits.as_written(path))
+        return copy
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="stenella-")
+
     def read(self, name: str, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Read a table afresh, or those of `columns` that it has. A table that the folder lacks is empty."""
-        path = self.folder / f"{name}.csv"
+        path = self.path(name)
         wanted = columns and set(columns).__contains__
         header, has_rows = _peek(path)
         if has_rows:
@@ -112,13 +131,13 @@ class Results:
 
     def chunks(self, name: str, columns: Iterable[str] | None = None) -> Iterator[pd.DataFrame]:
         """Read a table a part at a time, as a season's contours do not fit in memory."""
-        if _peek(path := self.folder / f"{name}.csv")[1]:
+        if _peek(path := self.path(name))[1]:
             yield from csvtext.read_chunks(path, 50_000, usecols=columns and set(columns).__contains__)
 
     def contours_of(self, whistles: Iterable[int]) -> dict[int, Contour]:
         """Return the points of these whistles, without reading the others. An imported box has none."""
         columns = ["whistle", "time_s", "freq_hz", "snr_db"]
-        points = read_numbered(self.folder / "contours.csv", "whistle", whistles, usecols=columns)
+        points = read_numbered(self.path("contours"), "whistle", whistles, usecols=columns)
         numbers, starts = np.unique(points["whistle"].to_numpy(), return_index=True)
         parts = np.split(points[columns[1:]].to_numpy(float).T, starts[1:], axis=1)
         return {

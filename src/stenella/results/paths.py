@@ -7,9 +7,9 @@ from stenella.results.lookup import rows_by
 
 
 def track_rows(tracks: pd.DataFrame) -> list[np.ndarray]:
-    """Return the places in the table of each track's rows. The two sides of a towed array are apart."""
-    keys = [name for name in ("recording", "track", "side") if name in tracks and tracks[name].notna().all()]
-    return list(rows_by(tracks, *keys).values())
+    """Return the places in the table of each track's rows. A track and its mirror images are apart."""
+    keys = [name for name in ("recording", "track", "side", "solution") if name in tracks]
+    return list(rows_by(tracks[keys].astype(object).fillna(""), *keys).values())
 
 
 def hyperbola(reference_m: np.ndarray, other_m: np.ndarray, farther_m: float, z_m: float, reach_m: float) -> np.ndarray:

@@ -5,6 +5,7 @@ FORMAT_VERSION = 1
 RUN = "run.json"
 REPORT = "report.html"
 JOURNAL = "spans.sqlite"
+VERDICTS = "verdicts.jsonl"
 
 _PLACE = ("x_m", "y_m", "z_m", "sigma_x_m", "sigma_y_m", "sigma_z_m")
 
@@ -49,7 +50,9 @@ TEXT_COLUMNS = frozenset(
     | {"start_time", "end_time", "start_from", "time", "abeam_time", "label", "species", "verdict"}
     | {"reason", "call_name", "track_name"}
 )
-COUNT_COLUMNS = frozenset({"whistle", "call", "harmonic_of", "track", "channel", "channels", "frames"})
+COUNT_COLUMNS = frozenset(
+    {"whistle", "call", "harmonic_of", "track", "channel", "channels", "frames", "first_frame", "inflections", "steps"}
+)
 
 # Decimals kept, by the end of a column's name; the first match holds. Each is far finer than the estimate.
 _DECIMALS = {

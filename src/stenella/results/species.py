@@ -46,8 +46,8 @@ def write_species(folder: Path, model: SpeciesModel) -> pd.DataFrame:
     table = read_csv(folder / "whistles.csv", usecols=columns)
     table = table[(table["kind"] == "whistle") & table["harmonic_of"].isna() & (table["duration_s"] >= SHORTEST_S)]
     table = table.sort_values(["recording", "start_s"], kind="stable")
-    encounter = np.cumsum(~(table.groupby("recording")["start_s"].diff() < _SILENCE_S)).to_numpy()
-    features = features_of(table)  # type: ignore[arg-type]
+    encounter = (~(table.groupby("recording")["start_s"].diff() < _SILENCE_S)).cumsum().to_numpy()
+    features = features_of(table)
     species, confidence = model.name(features)
     table = table.assign(encounter=encounter, species=species, confidence=confidence)
     rows = []

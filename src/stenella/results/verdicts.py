@@ -18,8 +18,8 @@ from stenella.errors import StenellaError
 from stenella.records import Contour
 from stenella.results.loading import Results
 from stenella.results.lookup import rows_by
+from stenella.results.schema import VERDICTS
 
-VERDICTS = "verdicts.jsonl"
 FORMAT_VERSION = 1
 
 Answer = Literal["whistle", "machine", "noise", "unsure"]

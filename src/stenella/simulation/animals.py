@@ -11,6 +11,8 @@ from stenella.simulation.shapes import random_contour, scale_contour, vary_conto
 
 _REACH_M = (400, 900)  # how far animals stray from a group of hydrophones, for the smallest and the largest arrays
 _SIGNATURE_SHARE = 0.5  # about that of wild bottlenose dolphins' whistles
+_SILENCE_S = 3  # on average, between one animal's whistles
+_PING_EVERY_S = 4
 
 
 def swim_near(hydrophones: Sequence[Hydrophone], rng: np.random.Generator, duration_s: float, depth_m: float) -> Course:
@@ -38,14 +40,13 @@ def whistles_of(
     last_s: float,
     *,
     snr_db: float = 22,
-    silence_s: float = 3,
     slower: float = 1,
     higher: float = 1,
     shapes: Sequence[Contour] = (),
 ) -> list[Emission]:
     """Return one animal's whistles that end by `last_s`, many of them its signature.
 
-    They are made up, or vary the given `shapes`. Levels spread 6 dB either way, and `silence_s` is the mean pause.
+    They are made up, or vary the given `shapes`. Levels spread 6 dB either way.
     """
 
     def another(longest_s: float) -> Contour:
@@ -55,22 +56,20 @@ def whistles_of(
         return scale_contour(made_up, slower=slower, higher=higher)
 
     signature, emissions = another(last_s / 2), []
-    start_s = rng.uniform(0.05, max(0.1, min(slower * silence_s, last_s / 3)))
+    start_s = rng.uniform(0.05, max(0.1, min(slower * _SILENCE_S, last_s / 3)))
     while start_s < last_s:
         shape = signature if rng.random() < _SIGNATURE_SHARE else another(last_s - start_s)
         contour = scale_contour(vary_contour(shape, rng), start_s=start_s)
         if contour.end_s <= last_s:
             emissions.append(Emission(source, contour, snr_db + rng.uniform(-6, 6)))
-        start_s = contour.end_s + slower * (0.2 + rng.exponential(silence_s))
+        start_s = contour.end_s + slower * (0.2 + rng.exponential(_SILENCE_S))
     return emissions
 
 
-def pings_of(
-    source: int, last_s: float, *, period_s: float = 4, slower: float = 1, higher: float = 1
-) -> list[Emission]:
+def pings_of(source: int, last_s: float, *, slower: float = 1, higher: float = 1) -> list[Emission]:
     """Return a pinger's loud sweeps from 9 to 12 kHz, all alike and evenly spaced."""
     ping = Contour(np.linspace(0, 0.2, 101), np.linspace(9000, 12_000, 101), kind="machine")
     return [
         Emission(source, scale_contour(ping, start_s=start_s, slower=slower, higher=higher), 30)
-        for start_s in np.arange(0.5, last_s - slower * ping.duration_s, period_s)
+        for start_s in np.arange(0.5, last_s - slower * ping.duration_s, _PING_EVERY_S)
     ]

@@ -72,7 +72,7 @@ def engine(rng: np.random.Generator, duration_s: float) -> list[Contour]:
     time_s = rng.uniform(-0.2, 1) * (duration_s - length_s) + np.arange(0, length_s, 0.004)
     pitch = log_uniform(rng, 0.0003, 0.015) * smooth_noise(rng, time_s, log_uniform(rng, 0.5, 4))
     pitch += log_uniform(rng, 0.0001, 0.003) * np.sin(2 * np.pi * rng.uniform(2, 15) * time_s)
-    spacing_hz, lines = log_uniform(rng, 150, 3000), rng.choice([1, 2, *[rng.integers(3, 14)] * 4])
+    spacing_hz, lines = log_uniform(rng, 150, 3000), rng.choice([1, 2, *[int(rng.integers(3, 14))] * 4])
     first = max(round(log_uniform(rng, 2500, 16_000) / spacing_hz), 1)
     numbers = first + np.cumsum(rng.geometric(rng.uniform(0.4, 1) * min(spacing_hz / 500, 1), lines)) - 1
     return [Contour(time_s, number * spacing_hz * np.exp(pitch), kind="machine") for number in numbers]

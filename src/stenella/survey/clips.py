@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from stenella.delays import default
 from stenella.delays.registry import Estimator, estimator
 from stenella.errors import StenellaError
 from stenella.recordings import find_audio, read_audio
-from stenella.recordings.search import is_audio
 from stenella.records import Delay
-from stenella.results.folder import write_csv
+from stenella.results.folder import check_file_free, write_csv
+from stenella.settings.run import checked
 from stenella.settings.tracing import Preset, Tracing
+from stenella.survey.inputs import Progress, no_progress
 from stenella.survey.workers import run_tasks, workers_for
 
 COLUMNS = (
@@ -44,23 +44,24 @@ def delay(
     band: tuple[float, float] | None = None,
     workers: int | None = None,
     overwrite: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = no_progress,
 ) -> pd.DataFrame:
     """Measure each later channel's arrival minus channel 1's, in files, folders or one (channel, sample) array.
 
     Returns a row for each clip and later channel, and writes the table to `output` if given. A file that cannot be
     measured gets one row, with the reason under `problem`; an array that cannot is refused. `preset` and `band` tell
-    the default method what calls to look for. `progress` is called with the clips done and the clips in all.
+    the default method what calls to look for. `progress` is called with the stage, the clips done and their total.
     """
     if not (math.isfinite(max_delay_s) and max_delay_s > 0):
         raise StenellaError("--max-delay must be above 0: the distance between the hydrophones over the sound speed.")
     measure = _measure_for(estimator(method), max_delay_s, preset, band)
     if output is not None:
         _check_free(Path(output), overwrite)
-    if isinstance(clips, np.ndarray):
+    if isinstance(clips, np.ndarray) or rate_hz is not None:
+        clips = _as_samples(clips)
         if not (rate_hz and math.isfinite(rate_hz) and rate_hz > 0):
             raise StenellaError("An array of samples needs its `rate_hz`.")
-        rows = _rows("", np.atleast_2d(clips), rate_hz, max_delay_s, measure)
+        rows = _rows("", clips, rate_hz, max_delay_s, measure)
     else:
         paths, done = find_audio(clips), {}
         work = partial(_file_rows, max_delay_s=max_delay_s, measure=measure)
@@ -69,13 +70,19 @@ def delay(
             work, paths, workers=workers_for(len(paths) * _CPU_S_A_CLIP, workers), when_lost=lost
         ):
             done[path] = found
-            if progress:
-                progress(len(done), len(paths))
+            progress("Measuring", len(done), len(paths))
         rows = [row for path in paths for row in done[path]]
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"reference": "Int64", "hydrophone": "Int64"})
     if output is not None:
         write_csv(Path(output), table)
     return table
+
+
+def _as_samples(channels: Any) -> np.ndarray:
+    try:
+        return np.atleast_2d(np.asarray(channels, np.float32))
+    except (ValueError, TypeError):
+        raise StenellaError("`rate_hz` goes with samples, as channels of one length. Files state their own.") from None
 
 
 def _measure_for(
@@ -85,11 +92,7 @@ def _measure_for(
         if preset or band:
             raise StenellaError("--preset and --band apply only to the default method.")
         return partial(_pair_by_pair, method=method, max_delay_s=max_delay_s)
-    try:
-        scale = Tracing(preset=preset, band=band).scale if preset or band else None
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise StenellaError(f"--{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}.") from error
+    scale = checked(Tracing, preset=preset, band=band).scale if preset or band else None
     return partial(default.estimate_delays, max_delay_s=max_delay_s, scale=scale, **getattr(method, "keywords", {}))
 
 
@@ -98,10 +101,7 @@ def _pair_by_pair(audio: np.ndarray, rate_hz: float, *, method: Estimator, max_d
 
 
 def _check_free(output: Path, overwrite: bool) -> None:
-    if output.is_dir() or is_audio(output):
-        raise StenellaError(f"{output} cannot be the output, which is one table. Name it as in -o delays.csv.")
-    if output.is_file() and not overwrite:
-        raise StenellaError(f"{output} exists. Name another output, or replace it with --overwrite.")
+    check_file_free(output, overwrite=overwrite)
     output.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(output if output.exists() else output.parent, os.W_OK):
         raise StenellaError(f"{output} cannot be written. Name another output.")
@@ -122,7 +122,7 @@ def _failure(path: Path, problem: str) -> list[Row]:
 def _rows(name: str, audio: np.ndarray, rate_hz: float, max_delay_s: float, measure: Measure) -> list[Row]:
     _check_clip(audio, rate_hz, max_delay_s)
     rows = []
-    for channel, found in enumerate(measure(audio.astype(np.float32, copy=False), rate_hz), 2):
+    for channel, found in enumerate(measure(audio, rate_hz), 2):
         row = {"file": name, "delay_s": found.delay_s, "sigma_s": found.sigma_s, "confidence": found.confidence}
         for second in found.others[:1]:
             row |= {"second_delay_s": second.delay_s, "second_probability": second.probability}

@@ -8,6 +8,7 @@ from stenella.errors import StenellaError
 from stenella.exchange.exporting import Format, export
 from stenella.exchange.importing import import_marks
 from stenella.report import write_report
+from stenella.results.folder import check_spared
 from stenella.results.loading import Results
 from stenella.results.schema import RUN
 
@@ -40,6 +41,7 @@ def _convert(
             raise StenellaError(f"{source} is a results folder, whose tables are CSV already.")
         return export(Results(source), to, output, origin=origin, overwrite=overwrite)
     if to == "csv":
+        check_spared(output, [source])
         import_marks(source, output, overwrite=overwrite)
         write_report(output)
         return Results(output)
@@ -48,4 +50,4 @@ def _convert(
         between = Results(folder)
         if problems := between.run["problems"]:
             raise StenellaError(f"{problems[0]} Move it out of {source}, or convert --to csv first, which skips it.")
-        return export(between, to, output, origin=origin, overwrite=overwrite)
+        return export(between, to, output, origin=origin, inputs=[source], overwrite=overwrite)

@@ -11,6 +11,7 @@ import pandas as pd
 from stenella.errors import StenellaError
 from stenella.recordings.times import iso
 from stenella.report import write_report
+from stenella.results import edits
 from stenella.results.findings import Findings
 from stenella.results.folder import write_run, write_table
 from stenella.results.journal import Journal
@@ -47,13 +48,15 @@ def finish(
 ) -> set[str]:
     """Write everything from the spans that the journal holds. Returns the paths of the files that failed."""
     run = copy.deepcopy(run)
+    run["notes"][:0] = edits.keep_edited(folder, run.pop("tables", {}))
+    write_run(folder, run)  # without digests, which do not hold while the tables are replaced
     tables = _tabulate(folder, journal, inputs, settings, progress)
     run["counts"] = dict(tables.counts)
     failed = _list_files(folder, inputs, tables.problems, run)
     progress("Locating", 0, 1)
     _locate(folder, inputs, run)
     _name_species(folder, settings.species, run)
-    run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": complete}
+    run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": complete, "tables": edits.digests(folder)}
     write_run(folder, run | {"plan": None})  # for the report; the plan says that nothing at all is left to write
     progress("Writing the report", 0, 1)
     write_report(folder)

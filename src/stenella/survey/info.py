@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from stenella.errors import StenellaError
 from stenella.recordings.search import Paths
-from stenella.results.folder import write_csv
+from stenella.results.folder import check_file_free, write_csv
 from stenella.settings.run import RunSettings, checked
 from stenella.survey.inputs import Catalogue, Progress, no_progress
 from stenella.survey.listing import files_table
@@ -27,10 +26,8 @@ def info(
     `.attrs["failed"]` lists the files whose audio cannot be used.
     """
     path = Path(output) if output is not None else None
-    if path and path.is_dir():
-        raise StenellaError(f"{path} is a folder. Name a file for the table, such as files.csv.")
-    if path and path.exists() and not overwrite:
-        raise StenellaError(f"{path} exists. Name another file, or replace it with --overwrite.")
+    if path:
+        check_file_free(path, overwrite=overwrite)
     inputs = Catalogue(checked(RunSettings, timezone=timezone, name_pattern=name_pattern), progress=progress).of(audio)
     table = files_table(inputs)
     if path:

@@ -12,7 +12,7 @@ from stenella.errors import StenellaError
 from stenella.recordings import limits, streams
 from stenella.recordings.capture import Capture
 from stenella.recordings.files import check_limits
-from stenella.results.folder import check_free, clear, locked, write_run
+from stenella.results.folder import check_free, check_spared, clear, locked, write_run
 from stenella.results.journal import open_journal
 from stenella.results.loading import Results, load
 from stenella.settings.run import RunSettings, checked
@@ -55,6 +55,7 @@ def live(
     if channels is None:
         channels = max((wire.channel for wire in catalogue.wiring), default=1)
     check_limits(limits.RATE_HZ[0] if rate_hz is None else rate_hz, channels, "The stream")
+    check_spared(folder, chosen.model_dump().values())
     with locked(folder):
         check_free(folder, overwrite=overwrite)
         if source is None:

@@ -18,9 +18,9 @@ from stenella.errors import StenellaError
 from stenella.positions import Site
 from stenella.positions.pairs import Delays
 from stenella.positions.pipeline import locate_calls
-from stenella.recordings.times import UnclearTimeError, in_utc, iso, zone_named
+from stenella.recordings.times import iso, start_time, zone_named
 from stenella.report import write_report
-from stenella.results.folder import check_free, read_run, write_results
+from stenella.results.folder import check_free, check_spared, read_run, write_results
 from stenella.results.loading import Results, load
 from stenella.results.schema import RUN
 from stenella.settings.run import checked
@@ -57,7 +57,8 @@ def locate(
         raise StenellaError("Positions need the hydrophones' places. Give --array FILE.")
     path = None if isinstance(delays, pd.DataFrame) else Path(delays)
     if output is not None:
-        _check_output(Path(output), [path, *chosen.model_dump().values()], overwrite)
+        check_spared(Path(output), [path, *chosen.model_dump().values()])
+        check_free(Path(output), overwrite=overwrite)
     zone = zone_named(timezone) if timezone else None
     names = [wire.name for wire in read_wiring(chosen.array)]
     table = read_delays(delays, names, path.stem if path else "delays")
@@ -154,14 +155,6 @@ def _numbers(site: Site, names: pd.Series) -> np.ndarray:
     return pd.Index(site.names).get_indexer(pd.Index(names))
 
 
-def _check_output(folder: Path, inputs: list[Any], overwrite: bool) -> None:
-    """Refuse before the work is done. Not even --overwrite may replace an input, or a run that took hours."""
-    for path in inputs:
-        if isinstance(path, Path) and path.resolve().parent == folder.resolve() and path.stem in ("delays", *TABLES):
-            raise StenellaError(f"The results would replace {path}, which is an input. Name another folder with -o.")
-    check_free(folder, overwrite=overwrite)
-
-
 def _origins(
     recordings: list[str], path: Path | None, start: str | datetime | None, zone: tzinfo | None
 ) -> dict[str, datetime | None]:
@@ -171,12 +164,7 @@ def _origins(
     if start is None and path and path.name == "delays.csv" and (path.parent / RUN).is_file():
         known = read_run(path.parent)["recordings"]
         starts = {recording: known.get(recording, {}).get("start_time") for recording in recordings}
-    try:
-        return {
-            recording: time and in_utc(datetime.fromisoformat(str(time)), zone) for recording, time in starts.items()
-        }
-    except (ValueError, UnclearTimeError) as error:
-        raise StenellaError(f"--start must be a time such as 2024-06-30T14:05:00Z: {error}.") from None
+    return {recording: start_time(time, zone) for recording, time in starts.items()}
 
 
 def _with_bearings(delays: pd.DataFrame, sites: Mapping[str, Site]) -> pd.DataFrame:

@@ -18,7 +18,7 @@ import numpy as np
 from stenella.errors import StenellaError
 from stenella.recordings.saving import save_array
 from stenella.recordings.search import Paths
-from stenella.results.folder import clear, locked, write_run
+from stenella.results.folder import check_spared, clear, locked, write_run
 from stenella.results.journal import Journal, KnownFile, open_journal
 from stenella.results.loading import Results, load
 from stenella.results.schema import COLUMNS, REPORT
@@ -59,6 +59,7 @@ def run(
     if isinstance(audio, np.ndarray) != (rate_hz is not None):
         raise StenellaError("Give `rate_hz` with an array of samples, and only then: files state their own.")
     folder = Path(output if output is not None else tempfile.mkdtemp(prefix="stenella-"))
+    check_spared(folder, chosen.model_dump().values())
     try:
         with locked(folder), resumable(folder), _as_files(audio, rate_hz, folder) as paths:
             _run(paths, folder, chosen, overwrite, workers, scheduler, progress)
@@ -100,6 +101,7 @@ def _run(
 
     if not before:
         clear(folder, overwrite=overwrite)
+    run["tables"] = before.get("tables", {})
     write_run(folder, run)
     with open_journal(folder) as journal:
         journal.set_files(_known_files(inputs))

@@ -1,7 +1,6 @@
 """The files of a simulated scene: audio, an array file and the truth."""
 
 import json
-import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from stenella.simulation.scene import Scene
 Audio = dict[str, list[int]]  # each file's name, and the hydrophones on its channels
 
 _LIST = "scene.json"  # says that the folder is simulated, and which of its audio files --overwrite may remove
+_FORMAT = 1
 _TRUTH = tuple(f"truth/{name}.csv" for name in ("contours", "delays", "positions", "tracks"))
 _NOISE_LEVEL = 0.001  # of full scale, which leaves 60 dB above it and 78 dB below it in 24 bits
 _BLOCK_SAMPLES = 2**23  # on all channels
@@ -72,12 +72,25 @@ def scene_folder(folder: Path, names: list[str], inputs: list[Path], *, overwrit
     if not overwrite and (taken := [name for name in (_LIST, *names, *_TRUTH) if (folder / name).exists()]):
         raise StenellaError(f"{folder} already holds {taken[0]}. Name another folder, or replace it with --overwrite.")
     with locked(folder):
-        if (folder / _LIST).exists():
-            for name in re.findall(r'"((?:audio|B\d+)(?:_\w+)?\.wav)"', (folder / _LIST).read_text(errors="replace")):
-                (folder / name).unlink(missing_ok=True)
+        for name in _listed_audio(folder / _LIST):
+            (folder / name).unlink(missing_ok=True)
         with replacing(folder / _LIST) as file:
-            file.write(json.dumps({"format": 1, "simulated": True, "files": [*names, *_TRUTH]}, indent=2).encode())
+            file.write(
+                json.dumps({"format": _FORMAT, "simulated": True, "files": [*names, *_TRUTH]}, indent=2).encode()
+            )
         yield
+
+
+def _listed_audio(path: Path) -> list[str]:
+    if not path.exists():
+        return []
+    try:
+        listing = json.loads(path.read_bytes())
+        if listing["format"] <= _FORMAT:
+            return [name for name in listing["files"] if Path(name).name == name and name.endswith(".wav")]
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise StenellaError(f"{path} is damaged, or is not from this release of stenella. Name another folder.")
 
 
 def write_audio(

@@ -1,4 +1,4 @@
-"""`stenella simulate` and `stenella demo`: scenes with known truth, as the files that users bring."""
+"""`stenella simulate`: scenes with known truth, as the files that users bring."""
 
 import shlex
 import tempfile
@@ -17,21 +17,20 @@ from stenella.errors import StenellaError
 from stenella.exchange import read_contours
 from stenella.positions import Site
 from stenella.recordings import find_audio, read_audio
+from stenella.recordings.times import start_time
 from stenella.records import Contour
 from stenella.results import csvtext
 from stenella.results.folder import write_csv
-from stenella.results.loading import Results
 from stenella.settings.site import SiteSettings
 from stenella.settings.tracing import PRESETS, Preset
 from stenella.simulation import resample_contour, sea_noise, typical_level
 from stenella.simulation.animals import pings_of, swim_near, whistles_of
 from stenella.simulation.layouts import Layout, layout_tables
-from stenella.simulation.placing import PLACED_M, score_positions
 from stenella.simulation.recorder import Recorder
 from stenella.simulation.scene import Course, Hydrophone, Scene, Water
 from stenella.survey import scenefiles
 
-Paths = Iterable[str | Path]
+Paths = str | Path | Iterable[str | Path]
 
 # Preset -> how much slower and higher its calls are than a dolphin's, and a sample rate that holds them.
 _SPECIES = {"dolphin": (1.0, 1.0, 96_000), "orca": (2.0, 0.25, 48_000), "baleen": (4.0, 0.025, 8000)}
@@ -78,7 +77,7 @@ def simulate(
     noise: Paths = (),
     contours: Paths = (),
     pinger: bool = False,
-    start: datetime | None = None,
+    start: datetime | str | None = None,
     seed: int = 0,
     overwrite: bool = False,
     progress: Callable[[float], None] | None = None,
@@ -100,7 +99,7 @@ def simulate(
     _check("--water-depth", water_depth, 1, 11_000)
     _check("--sound-speed", sound_speed, 200, 2000)
     _check("--seed", seed, 0, 2**32 - 1)
-    start = start and (start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC))
+    start = start_time(start, UTC)
     folder, water = Path(output), Water(float(sound_speed), float(water_depth))
     site, tables = _array(layout, array, ship, water, duration_s, start)
     hydrophones = _hydrophones(site, duration_s)
@@ -137,39 +136,6 @@ def simulate(
         scenefiles.write_audio(folder, audio, recorders, count, progress)
         scenefiles.write_truth(folder, scene, site)
     return Simulation(folder, [] if "files" in tables["array"] else [folder / name for name in audio], settings, scene)
-
-
-def demo(
-    output: str | Path = "stenella-demo", *, overwrite: bool = False, progress: Callable[[str], None] | None = None
-) -> Results:
-    """Simulate a pod, analyse it, and add its errors against the truth to the results as `run["errors"]`.
-
-    The scene goes in the folder `scene` inside the results.
-    """
-    from stenella.report import write_report
-    from stenella.results.folder import check_free, read_run, write_run
-    from stenella.survey.run import run
-
-    folder, say = Path(output), progress or (lambda _: None)
-    check_free(folder, overwrite=overwrite)
-    say("Simulating a minute of four dolphins around four hydrophones.")
-    made = simulate(folder / "scene", duration_s=60, animals=4, seed=1, overwrite=overwrite)
-    say("Tracing whistles, measuring delays and placing calls.")
-    results = run(made.audio, folder, overwrite=overwrite, workers=1, **made.settings)
-    errors = score_positions(results.positions, made.scene)
-    notes = [
-        "This is a simulation, and no real animal is in it. Its array and sound speed are known exactly.",
-        f"Against the truth, {errors['placed']} of {errors['calls']} calls were placed within {PLACED_M} m. Their "
-        f"median error is {errors['median_error_m']:.2f} m on the map and {errors['median_depth_error_m']:.1f} m in depth.",
-        f"The truth lies inside {errors['inside_ellipse']:.0%} of their 95% ellipses. Positions where no animal "
-        f"called: {errors['phantoms']}.",
-    ]
-    record = read_run(folder)
-    write_run(folder, record | {"simulated": True, "errors": errors, "notes": [*notes, *record["notes"]]})
-    write_report(folder)
-    for note in notes:
-        say(note)
-    return Results(folder)
 
 
 def _check(option: str, value: float, low: float, high: float) -> None:
@@ -223,8 +189,12 @@ def _hydrophones(site: Site, duration_s: float) -> list[Hydrophone]:
     return found
 
 
+def _listed(paths: Paths) -> list[str | Path]:
+    return [paths] if isinstance(paths, str | Path) else list(paths)
+
+
 def _shapes(paths: Paths) -> list[Contour]:
-    paths = list(paths)
+    paths = _listed(paths)
     shapes = [resample_contour(each) for path in paths for each in read_contours(path) if each.duration_s >= 0.1]
     if paths and not shapes:
         raise StenellaError("--contours holds no contour of 0.1 s or longer. Give files of traced whistles.")
@@ -235,7 +205,7 @@ def _noise_clips(
     paths: Paths, count: int, rng: np.random.Generator, rate_hz: int, length_s: float
 ) -> Sequence[np.ndarray]:
     """Return a clip for each hydrophone: made up, or the start of one of the given recordings."""
-    if not (paths := list(paths)):
+    if not (paths := _listed(paths)):
         return [sea_noise(rng, round(length_s * rate_hz), rate_hz) for _ in range(count)]
     files, clips = find_audio(paths), []
     for number in np.resize(rng.permutation(len(files)), count):

@@ -1,6 +1,7 @@
 """The files of an array's separate recorders, which its `files` column names."""
 
 import glob
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,13 +17,18 @@ if TYPE_CHECKING:
 
 def matching_audio(wire: "Wiring", only: set[Path] | None) -> list[Path]:
     """The audio that a hydrophone's pattern matches or, where it matches folders, that they hold."""
-    matches = sorted(map(Path, glob.glob(wire.files or "", recursive=True)))  # noqa: PTH207
+    either_case = re.sub(r"(?<=\.)[A-Za-z]+$", _in_either_case, wire.files or "")  # *.wav takes an AudioMoth's .WAV
+    matches = sorted(map(Path, glob.glob(either_case, recursive=True)))  # noqa: PTH207
     matches = [path for path in matches if is_audio(path) or path.is_dir()]
     paths = [path for path in (find_audio(matches) if matches else []) if not only or path.resolve() in only]
     if not paths:
         among = " among the AUDIO given" if only else ""
         raise StenellaError(f"No audio{among} matches {wire.files}, the `files` of hydrophone {wire.name}.")
     return paths
+
+
+def _in_either_case(suffix: re.Match[str]) -> str:
+    return "".join(f"[{letter.lower()}{letter.upper()}]" for letter in suffix[0])
 
 
 def one_recorder(files: list[AudioFile], wires: list["Wiring"], spare: list[AudioFile]) -> list[AudioFile]:

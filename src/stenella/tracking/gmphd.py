@@ -40,7 +40,7 @@ def track(
     clutter: ArrayLike,
     birth: ArrayLike,
     handed_over: float = 0.0,
-    reduction: Reduction = Reduction(),  # noqa: B008  (it is frozen)
+    reduction: Reduction = Reduction(),
 ) -> Estimates:
     """Sort measurements into targets with the GM-PHD filter (Vo and Ma 2006), labelled as in Panta et al. (2009).
 

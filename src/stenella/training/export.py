@@ -12,10 +12,9 @@ import torch
 
 import stenella
 from stenella.errors import StenellaError
+from stenella.results.folder import replacing
 from stenella.training.loop import checkpoint_path
-from stenella.weights import session
-
-MODEL_FORMAT = 1
+from stenella.weights import MODEL_FORMAT, session
 
 
 def export(
@@ -52,8 +51,9 @@ def export(
     text = json.dumps({"format": MODEL_FORMAT, "stenella": stenella.__version__, **recipe}, indent=2, default=str)
     onnx.helper.set_model_props(proto, {"recipe": text})
     output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_bytes(proto.SerializeToString())
-    output.with_suffix(".json").write_text(text + "\n", encoding="utf-8")
+    with replacing(output) as weights, replacing(output.with_suffix(".json")) as beside:
+        weights.write(proto.SerializeToString())
+        beside.write(f"{text}\n".encode())
     checkpoint_path(output).unlink(missing_ok=True)
     session.cache_clear()  # this process may have opened an earlier model at the same path
     return json.loads(text)

@@ -22,6 +22,7 @@ TRAINERS = {
     "delay": ("delay", "train_delay"),
     "species": ("species", "train_species"),
 }
+_LISTS = ("contours", "annotations", "audio", "noise", "machines", "credit")  # one item may stand alone
 _NETWORKS_NEED = {"torch": "PyTorch", "onnx": "onnx", "onnxscript": "onnxscript"}
 
 
@@ -49,6 +50,7 @@ def train(
     if not overwrite:
         _check_free(output, resume=options.get("resume", False))
 
+    options |= {name: [options[name]] for name in _LISTS if isinstance(options.get(name), str | Path)}
     trainer = _trainer(model)
     if unknown := [name for name in options if name not in _option_names(trainer)]:
         raise StenellaError(f"{', '.join(map(_flag, unknown))} does not apply to training {model}.")

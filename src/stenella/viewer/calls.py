@@ -28,7 +28,7 @@ def describe_call(results: Results, index: Index, number: int) -> Json:
     recording, own, frame_s = whistle["recording"], whistle["hydrophone"], results.scale.frame_s
     call = [] if whistle["call"] is None else [whistle["call"]]
     members = index.whistles[index.whistles["call"].isin(call) | (index.whistles["whistle"] == number)]
-    delays = read_numbered(results.folder / "delays.csv", "call", call)
+    delays = read_numbered(results.path("delays"), "call", call)
     positions = results.positions[results.positions["call"].isin(call)].dropna(subset=["x_m", "y_m"])
     contours = results.contours_of(members["whistle"])
     arrivals = _arrivals(delays, own)

@@ -12,7 +12,7 @@ from stenella.results.lookup import read_numbered, rows_by
 
 class Index:
     def __init__(self, results: Results) -> None:
-        self._path = results.folder / "whistles.csv"
+        self._path = results.path("whistles")
         self.extents_s = extents_s(results)
         whistles = results.read("whistles", (*WHISTLE_COLUMNS, "file", "file_offset_s"))
         self.whistles = whistles.astype(dict.fromkeys(("recording", "hydrophone", "kind", "file"), "category"))

@@ -51,7 +51,8 @@ def describe(paths: Pieces, relations: Relations, channel: Channel, scale: Scale
 
     sound = [loudness, np.sqrt(paths.mean((level - loudness[owner]) ** 2)), paths.sum(level * along) / sizes]
     for bins in (2, 4, 9):
-        sound.append(paths.mean(sum(level_at(channel.snr, frame, peaks.bin + way * bins) for way in (-1, 1)) / 2))
+        below, above = (level_at(channel.snr, frame, peaks.bin + way * bins) for way in (-1, 1))
+        sound.append(paths.mean((below + above) / 2))
     sound += [paths.mean(level_at(channel.snr, frame + later, peaks.bin)) for later in (-30, -8, 8, 30)]
     for end, way in ((paths.first, -1), (paths.last, 1)):  # reverberation, and tones that go on beyond the path
         for frames in (np.arange(3, 15), np.arange(20, 120, 4)):

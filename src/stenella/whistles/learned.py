@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from stenella import weights
-from stenella.records import Channel, Contour
+from stenella.records import Channel, Contour, Kind
 from stenella.settings.tracing import Scale
 from stenella.whistles import joining, judging, paths, pieces, ridges
 from stenella.whistles.harmonics import fundamentals
@@ -45,7 +45,7 @@ def decide(found: Pieces, relations: Relations, chances: np.ndarray, channel: Ch
     contours = []
     for path, fundamental, (time_s, freq_hz, snr_db) in zip(kept, lowest, points_of(found, channel, kept), strict=True):
         confidence = float(max(whistle[path], machine[path]))
-        kind = "whistle" if is_whistle[path] else "machine"
+        kind: Kind = "whistle" if is_whistle[path] else "machine"
         contours.append(Contour(time_s, freq_hz, snr_db, confidence, kind, fundamental))
     return contours
 

@@ -43,3 +43,8 @@ def test_the_thesis_grid_shows_a_whistle_at_its_lag_and_pitch():
 def test_a_grid_that_the_frames_do_not_divide_is_refused():
     with pytest.raises(StenellaError, match="1, 2 or 4 ms"):
         Grid(lag_ms=3)
+
+
+def test_audio_too_slow_for_whistles_is_refused():
+    with pytest.raises(StenellaError, match="--method default"):
+        coherence_print(np.ones((2, 4000)), 2000, 10, Grid())

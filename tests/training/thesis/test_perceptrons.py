@@ -24,6 +24,6 @@ def test_every_input_form_resolves_a_fraction_of_a_sample(tmp_path, form):
 
 @pytest.mark.parametrize("model", ["mlp-impulse", "mlp-gaussian"])
 def test_the_discrete_perceptrons_beat_guessing(tmp_path, model):
-    recipe = stenella.train(model, tmp_path / "chirp.onnx", snr=np.inf, steps=400, examples=10_000)
+    recipe = stenella.train(model, tmp_path / "chirp.onnx", snr=np.inf, steps=1200, examples=20_000)
 
     assert recipe["scores"]["mean_samples"] < 28  # always naming the middle lag is off by 32

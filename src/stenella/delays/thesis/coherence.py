@@ -15,6 +15,7 @@ from stenella.settings.tracing import Scale
 BAND_HZ = (3000.0, 47_000.0)
 _SCALE = Scale(low_hz=BAND_HZ[0], high_hz=BAND_HZ[1], frame_s=0.008)
 _FIRST_BIN, _LAST_BIN = (round(edge_hz * _SCALE.frame_s) for edge_hz in BAND_HZ)
+_LOWEST_RATE_HZ = 11_025
 _NOISE_MAGNITUDE = 1.5  # nine in ten cells of whitened noise are weaker
 
 
@@ -59,6 +60,11 @@ def tonal_spectrogram(samples: np.ndarray, rate_hz: float, hop_ms: int) -> np.nd
     The thesis divides each frame by its energy. Here bins are whitened as well, what noise usually reaches is taken
     off, and a logarithm keeps one loud cell from outweighing a whole whistle.
     """
+    if rate_hz < _LOWEST_RATE_HZ:
+        raise StenellaError(
+            f"The coherence print looks above {BAND_HZ[0]:g} Hz, where audio at {rate_hz:g} Hz holds too little. "
+            "Use --method default."
+        )
     starts = [round(ms * rate_hz / 1e3) for ms in range(0, 4, hop_ms)]  # a finer hop interleaves 4 ms ones
     parts = [prepare(samples[start:], rate_hz, _SCALE).snr[:, _FIRST_BIN:_LAST_BIN] for start in starts]
     frames, bins = parts[-1].shape

@@ -108,7 +108,8 @@ def _as_in_a_run(scene: Scene, clip: Clip, rng: np.random.Generator) -> list[Can
     if not (traced := scene.traced):
         return []
     ends_s = np.array([traced.start_s, traced.end_s]) + traced.duration_s * rng.random(2) ** 4 * [0.4, -0.4]
-    time_s = np.arange(*np.clip(ends_s, 0, len(own.snr) * own.hop_s), own.hop_s)
+    start_s, end_s = np.clip(ends_s, 0, len(own.snr) * own.hop_s)
+    time_s = np.arange(start_s, end_s, own.hop_s)
     if len(time_s) < 10:
         return []
     freq_hz = np.mean([np.interp(time_s + hops * own.hop_s, traced.time_s, traced.freq_hz) for hops in (-1, 0, 1)], 0)
@@ -145,7 +146,6 @@ def fit_chooser(
     train, test = ([each for scene in part for each in scene] for part in (scenes[held:] or scenes, scenes[:held]))
     train.sort(key=lambda each: len(each.errors))
     inputs, errors = _padded(train)
-    torch.set_flush_denormal(True)
     torch.manual_seed(settings["seed"])
     model = Chooser(inputs[:: len(inputs) // 5000 + 1])
     shakes = torch.randn(1024, inputs.shape[1], len(model.mean))  # drawing them anew would cost more than the step

@@ -9,8 +9,12 @@ from scipy import fft
 
 from stenella import simulation as sim
 from stenella.delays.baseband import phasors
+from stenella.delays.pooling import frames_of
 from stenella.records import Contour
 from stenella.simulation import log_uniform
+
+_KINDS = {"whistle": 0.56, "pulsed": 0.15, "broadband": 0.15, "unrelated": 0.14}
+_NEAR = 0.52  # the share of pairs that are metres apart and not hundreds
 
 
 class Scene(NamedTuple):
@@ -49,19 +53,19 @@ class _Draft:
         edges_s = (max(-delay_s, 0), spare_s - max(delay_s, 0))
         if self.rng.random() < 0.1:
             return float(self.rng.choice(edges_s + np.array([-1, 1]) * self.rng.uniform(0, 0.6) * duration_s))
-        return self.rng.uniform(*sorted(edges_s))
+        return self.rng.uniform(min(edges_s), max(edges_s))
 
 
 def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: Sequence[np.ndarray]) -> Scene:
     """`contours` and `noises` are real ones to use beside the simulator's own; either may be empty."""
     rate_hz = 96_000 if rng.random() < 0.3 else 48_000
     count = round(rng.choice([0.8, 1.2, 1.6, 2.0]) * rate_hz)
-    near = rng.random() < 0.42
+    near = rng.random() < _NEAR
     max_delay_s = log_uniform(rng, 0.004, 0.05) if near else rng.uniform(0.05, 0.35) * count / rate_hz
     *own, ship = _noises(rng, noises, count, rate_hz)
     draft = _Draft(rng, rate_hz, max_delay_s, np.array(own), np.zeros((2, count), np.float32))
 
-    kind = rng.choice(["whistle", "pulsed", "broadband", "unrelated"], p=[0.59, 0.11, 0.13, 0.17])
+    kind = rng.choice(list(_KINDS), p=list(_KINDS.values()))
     ship_s = None
     if kind != "unrelated" and rng.random() < (0.65 if near else 0.08):
         ship_s = draft.delay_s()
@@ -88,11 +92,20 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
     audio = draft.noise + draft.sound
     if rng.random() < 0.08:
         audio[1] *= -1
-    if rng.random() < (0.4 if kind == "pulsed" else 0.04):  # a codec's cut-off, above the calls
-        spectra = fft.rfft(audio)
-        spectra[:, int(spectra.shape[1] * rng.uniform(0.5 if kind == "pulsed" else 0.8, 0.9)) :] *= 1e-4
-        audio = fft.irfft(spectra, count)
+    if rng.random() < (0.4 if kind in ("pulsed", "broadband") else 0.04):
+        audio = _compressed(audio, rng, rng.uniform(0.8 if kind == "whistle" else 0.45, 0.9))
     return Scene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, draft.traced, ship_s)
+
+
+def _compressed(audio: np.ndarray, rng: np.random.Generator, top: float) -> np.ndarray:
+    """As by a lossy codec: nothing above a share `top` of the band, and below that, holes whose edges ring as tones."""
+    frames = np.stack([frames_of(np.pad(channel, (512, 1024)), 512) for channel in audio])
+    bands = np.arange(frames.shape[2]) // rng.integers(6, 16)
+    dropped = np.interp(np.linspace(0, 1, bands[-1] + 1), [top * rng.uniform(0.55, 0.95), top], [0, 1])
+    dropped = dropped ** rng.lognormal(0, 1, len(dropped))
+    draws = rng.random((rng.integers(1, 3), frames.shape[1] // 4 + 1, len(dropped))).repeat(4, axis=1)
+    halves = fft.irfft(frames * np.where(draws[:, : frames.shape[1]] < dropped, 1e-4, 1)[..., bands].astype(np.float32))
+    return (halves[:, :-1, 512:] + halves[:, 1:, :512]).reshape(2, -1)[:, : audio.shape[1]]
 
 
 def _noises(rng: np.random.Generator, clips: Sequence[np.ndarray], count: int, rate_hz: float) -> list[np.ndarray]:
@@ -105,7 +118,7 @@ def _noises(rng: np.random.Generator, clips: Sequence[np.ndarray], count: int, r
 def _shape(rng: np.random.Generator, contours: Sequence[Contour], rate_hz: float) -> Contour:
     top_hz = 0.42 * rate_hz
     if contours and rng.random() < 0.55:
-        traced = sim.resample_contour(contours[rng.integers(len(contours))])
+        traced = sim.resample_contour(contours[int(rng.integers(len(contours)))])
         points = min(round(log_uniform(rng, 0.09, 0.8) / 0.002), len(traced.time_s))
         part = slice(first := rng.integers(len(traced.time_s) - points + 1), first + points)
         higher = min(log_uniform(rng, 0.6, 1.5), top_hz / traced.freq_hz[part].max())
@@ -181,7 +194,7 @@ def _shallows(rng: np.random.Generator, rate_hz: float) -> np.ndarray:
 
 def _harbour(rng: np.random.Generator, rate_hz: float) -> np.ndarray:
     """Many early reflections, and reverberation that may outweigh the direct path."""
-    response = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-8, 9), decay_s=log_uniform(rng, 0.01, 0.06))
+    response = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-6, 12), decay_s=log_uniform(rng, 0.01, 0.1))
     for _ in range(rng.integers(1, 6)):
         response[round(log_uniform(rng, 0.0002, 0.015) * rate_hz)] += rng.normal(0, 0.4)
     return response
@@ -241,7 +254,7 @@ def _add_unrelated(draft: _Draft, contours: Sequence[Contour]) -> None:
         return
     contour, delay_s, snr_db = _shape(rng, contours, draft.rate_hz), draft.delay_s(), rng.uniform(6, 28)
     start_s = draft.start_s(contour.duration_s, delay_s)
-    for channel in (rng.integers(2),) if kind == "one" else (0, 1):
+    for channel in (int(rng.integers(2)),) if kind == "one" else (0, 1):
         response = _shallows(rng, draft.rate_hz) if rng.random() < 0.7 else None
         _add_voice(draft, channel, _voice(rng, contour), start_s + channel * delay_s, 1, response, snr_db)
         if kind == "alike":

@@ -66,7 +66,7 @@ def train_network(
     steps, learning_rate = steps or defaults.steps, learning_rate or defaults.learning_rate / (3 if start_from else 1)
     start = _starting_model(name, start_from) if start_from else None
     grid = _grid(name, start, lag_ms, bands, flips)
-    own_seed = {} if isinstance(dataset, Dataset) else {"seed": seed}
+    own_seed: dict[str, Any] = {} if isinstance(dataset, Dataset) else {"seed": seed}
     [data] = open_datasets([dataset or defaults.dataset], **own_seed, **dataset_options)
     training, validation = data.split("train"), data.split("validation")
     if min(len(training), len(validation)) < 2:
@@ -103,7 +103,7 @@ def train_network(
     run: dict[str, Any] = {"seed": seed, "device": device, "resume": resume, "progress": progress}
     budget = fit(model, loss, output, steps=steps, learning_rate=learning_rate, optimizer=adam, settings=recipe, **run)
 
-    model = torch.nn.Sequential(*model.children(), torch.nn.Softmax(dim=1)).to(memory_format=torch.contiguous_format)
+    model = _laid_out(torch.nn.Sequential(*model.children(), torch.nn.Softmax(dim=1)), torch.contiguous_format)
     held = Features(validation, min(max(count // 4, 3), _MOST_VALIDATION), grid, data.max_delay_s, 3, output.parent)
     credits = [*(start.recipe()["credits"] if start else ()), *credit]
     recipe |= {"training": budget, **_validate(model, held, data), "credits": credits}
@@ -135,7 +135,11 @@ def _build(name: str, grid: Grid | None, data: Dataset, steps: int) -> torch.nn.
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
             layer.momentum = min(max(0.01, 20 / steps), 0.5)  # the thesis's decay of 0.99 would lag behind a short run
-    return model.to(memory_format=torch.channels_last)
+    return _laid_out(model, torch.channels_last)
+
+
+def _laid_out(model: Any, memory_format: torch.memory_format) -> torch.nn.Module:
+    return model.to(memory_format=memory_format)  # PyTorch's annotations lack this form
 
 
 def _has_bfloat16(device: torch.device) -> bool:

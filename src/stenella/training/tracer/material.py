@@ -13,7 +13,8 @@ from stenella.errors import StenellaError
 from stenella.exchange import read_contours, read_marks
 from stenella.recordings import find_audio, read_audio
 from stenella.records import Contour
-from stenella.results.verdicts import VERDICTS, Verdict, read_verdicts
+from stenella.results.schema import VERDICTS
+from stenella.results.verdicts import Verdict, read_verdicts
 from stenella.settings.tracing import Scale
 from stenella.training.tracer.scenes import DOLPHIN, Clip, Material, Scene
 

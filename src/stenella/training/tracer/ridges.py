@@ -60,7 +60,7 @@ class Orthogonal(torch.optim.Adam):
         super().__init__(parameters, lr, betas=(0.9, 0.99))
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         group = self.param_groups[0]
         for kernel in group["params"]:
             if kernel.ndim == 4 and kernel.shape[0] != OUTPUTS:

@@ -62,7 +62,7 @@ def make_scene(material: Material, rng: np.random.Generator, rate_hz: float, dur
         _add_pulsed_calls(stage, duration_s, stage.truth)
     for _ in range(rng.integers(1, 4) if rng.random() < 0.12 else 0):
         burst = machines.ringing_noise(rng, round(log_uniform(rng, 0.1, 1.8) * rate_hz), rate_hz)
-        sim.mix_in(stage.samples, rng.integers(count), burst, log_uniform(rng, 0.3, 10))
+        sim.mix_in(stage.samples, int(rng.integers(count)), burst, log_uniform(rng, 0.3, 10))
     channel = dsp.prepare(stage.samples, rate_hz, scale)
     return Scene(channel, scale, stage.truth, stage.other_tones, real_machines)
 
@@ -146,7 +146,7 @@ def _add_chorus(stage: _Stage, material: Material, duration_s: float) -> None:
     count = 1 + rng.poisson(duration_s * log_uniform(rng, 0.3, 5))
     bursts_s, spread_s = rng.uniform(0, duration_s, rng.integers(1, 4)), log_uniform(rng, 0.4, 4)
     if rng.random() < 0.1:  # a pod that calls all at once
-        count, bursts_s, spread_s = rng.integers(15, 45), bursts_s[:1], rng.uniform(0.3, 0.8)
+        count, bursts_s, spread_s = int(rng.integers(15, 45)), bursts_s[:1], rng.uniform(0.3, 0.8)
     loudest_db = rng.choice([12, 20, 20, 20, 30, 45])
     rough, harmonic_share = rng.random() < 0.33, rng.choice([0.05, 0.2, 0.9], p=[0.4, 0.35, 0.25])
     place, place_share, faintest_db = _echoes(rng, stage.rate_hz, rough), 0.3, 2.5
@@ -157,7 +157,7 @@ def _add_chorus(stage: _Stage, material: Material, duration_s: float) -> None:
     while count > 0:
         shape = _shape(material, stage)
         start_s = (rng.choice(bursts_s) + spread_s * rng.normal()) % (duration_s + 0.2) - 0.3
-        repeats = rng.integers(2, 6) if rng.random() < 0.08 else 1
+        repeats = int(rng.integers(2, 6)) if rng.random() < 0.08 else 1
         bout = sim.repeat_contour(sim.scale_contour(shape, start_s=start_s), rng, repeats)
         for contour in _in_parts(bout[0], rng) if repeats == 1 and rng.random() < 0.17 else bout:
             count -= 1
