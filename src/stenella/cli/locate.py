@@ -8,7 +8,8 @@ import typer
 import stenella
 from stenella.cli.app import app
 from stenella.cli.options import Config, Output, Overwrite, with_settings
-from stenella.cli.progress import compiling_announced, counted
+from stenella.cli.progress import compiling_announced
+from stenella.phrases import counted
 
 
 @app.command()

@@ -12,8 +12,9 @@ import typer
 import stenella
 from stenella.cli.app import app
 from stenella.cli.options import Config, Output, Overwrite, Workers, with_settings
-from stenella.cli.progress import compiling_announced, counted, length, progress_shown, say
+from stenella.cli.progress import compiling_announced, progress_shown, say
 from stenella.errors import StenellaError
+from stenella.phrases import counted, length
 
 if TYPE_CHECKING:
     from stenella.survey.provisional import LiveCall

@@ -9,7 +9,8 @@ import typer
 import stenella
 from stenella.cli.app import app
 from stenella.cli.options import Output, Overwrite
-from stenella.cli.progress import compiling_announced, counted, progress_shown
+from stenella.cli.progress import compiling_announced, progress_shown
+from stenella.phrases import counted
 
 Layout = StrEnum("Layout", "star single towed buoys")
 Species = StrEnum("Species", "dolphin orca baleen")

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
 
+from stenella.dsp import hann
+
 
 def griffin_lim(magnitude: sparse.coo_array, guess: np.ndarray, hop: int, iterations: int = 32) -> np.ndarray:
     """Griffin and Lim's iteration, from a first `guess` of `hop` samples for each step between frames.
@@ -13,7 +15,7 @@ def griffin_lim(magnitude: sparse.coo_array, guess: np.ndarray, hop: int, iterat
     least squares, sum(w g) / sum(w²) (equation 3.4). Only the cells that are not zero need a phase.
     """
     count, size = magnitude.shape[0], 2 * (magnitude.shape[1] - 1)
-    window = (0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)).astype(np.float32)
+    window = hann(size)
     inside = slice(size // 2, size // 2 + (count - 1) * hop)
     gain = 1 / _overlap_add(np.broadcast_to(window**2, (count, size)), hop)[inside]
     wave = np.zeros((count - 1) * hop + size, np.float32)

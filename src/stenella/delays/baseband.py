@@ -12,6 +12,7 @@ from scipy import fft
 from stenella.records import Channel, Contour
 
 PER_HOP = 8  # baseband samples, which hold 8 bins to each side of the contour: 1 kHz for dolphins
+_CONTOUR_ERROR = 0.045  # cycles a baseband sample that a traced contour is typically off by: 0.7 bins
 _CLICK_RATIO = 6  # power this far above its neighbours' geometric mean is cut down; noise gets there 3% of the time
 _NEIGHBOURS = np.full(2 * PER_HOP + 1, 1 / (2 * PER_HOP + 1), np.float32)
 
@@ -72,6 +73,16 @@ def demodulate(lines: np.ndarray, carrier: Carrier, hops: int) -> tuple[np.ndarr
     spectrum = fft.fft(wave * np.exp(-0.75 * np.maximum(over, 0)), norm="ortho")
     aside = np.sort(power_of(spectrum[size // 8 : -size // 8]))
     return spectrum, max(float(aside[len(aside) // 2]) / math.log(2), 1e-3)
+
+
+def wiener_filter(spectrum: np.ndarray, noise: float, share: float) -> tuple[np.ndarray, float]:
+    """Gains for a baseband, and the SNR of the call that fills a `share` of it.
+
+    They are narrow for a faint call, and wide enough for every wobble of a loud one.
+    """
+    nearness = 1 / (1 + (fft.fftfreq(len(spectrum)).astype(np.float32) / _CONTOUR_ERROR) ** 2) ** 2
+    snr = max((float(power_of(spectrum) @ nearness) / float(nearness.sum()) / noise - 1) / share, 0.5)
+    return snr * nearness / (snr * nearness + 1), snr
 
 
 def unstretch(lines: np.ndarray, first: int, stretch: float, middle: float) -> np.ndarray:

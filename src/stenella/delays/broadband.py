@@ -74,6 +74,16 @@ def correlate(
     return Broadband(rate_hz, reach, views, white, waves)
 
 
+def shared_beside(waves: np.ndarray, rate_hz: float, reach_s: float, band_hz: tuple[float, float]) -> float:
+    """The highest whitened correlation of two short waves outside a band, in deviations of that of unrelated noise."""
+    size = fft.next_fast_len(waves.shape[1], real=True)
+    spectra = _whiten(fft.rfft(tapered(waves, min(_EDGE_SAMPLES, size // 8)), size))
+    spectra[:, max(round(band_hz[0] / rate_hz * size), 0) : round(band_hz[1] / rate_hz * size)] = 0
+    cross = spectra[1] * spectra[0].conj()
+    score = around_zero(fft.irfft(cross, size), min(math.ceil(reach_s * rate_hz), size // 2 - 1))
+    return float(np.abs(score).max()) * size / (math.sqrt(2 * float(power_of(cross).sum())) + 1e-30)
+
+
 def candidates(broadband: Broadband) -> list[Candidate]:
     """Each view's best peak of either polarity and its best rival, and the direct path before the clearest."""
     reach, apart, found, seen = broadband.reach, min(48, broadband.reach // 4), [], set()

@@ -19,6 +19,7 @@ Features = dict[str, float]
 # What the network reads, in order. A reading leaves out those that do not apply to it. All are free of units.
 FEATURES = (
     *("sigma", "reach", "deep", "search_nats", "unexplained", "behind", "agreeing", "doubled"),
+    *("judged", "machine", "retraced", "unechoed", "echo_misfit", "moved", "onset", "rise", "from_onset"),
     *("tonal", "still", "moving", "evened", "loose", "shape", "pooled", "direct", "broadband"),
     *("frames", "sweep", "slope", "wiggle", "snr", "nats", "purity", "tone_nats", "richness"),
     *("level", "other_level", "other_nats", "same_fading", "before", "other_before", "after", "other_after"),
@@ -29,7 +30,7 @@ FEATURES = (
     *(f"{view}_{what}" for view in ("white", "plain", "gated", "voiced") for what in ("z", "clear", "lead", "share")),
 )
 _COLUMNS = {name: column for column, name in enumerate(FEATURES)}
-_METHODS = [_COLUMNS[name] for name in ("still", "moving", "pooled", "direct", "broadband")]
+_METHODS = [_COLUMNS[name] for name in ("still", "moving", "unechoed", "pooled", "direct", "broadband")]
 SHIPPED_MODEL = weights.SHIPPED / "delay.onnx"
 UNKNOWN = Delay(np.nan, np.nan, 0.0)
 

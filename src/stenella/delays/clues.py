@@ -7,9 +7,11 @@ import numpy as np
 from stenella.delays.baseband import PER_HOP, phasors, power_of
 from stenella.delays.chooser import Features
 from stenella.delays.sliding import slide
+from stenella.dsp import best_run
 from stenella.records import Channel, Contour
 
 _AROUND_HOPS = 6
+_ONE_HOP = np.full(PER_HOP, PER_HOP**-0.5, np.float32)
 # Short chirps, within most of a bin of the contour: (hop, chirp).
 _HOPS = np.arange(6) - 2.5
 _CHIRPS = phasors(
@@ -48,6 +50,19 @@ def of_levels(own: np.ndarray, other: np.ndarray, call: slice) -> Features:
         **{"level": inside[0], "before": before[0] - inside[0], "after": after[0] - inside[0]},
         **{"other_level": inside[1], "other_before": before[1] - inside[1], "other_after": after[1] - inside[1]},
     }
+
+
+def onset(by_hop: np.ndarray, call: slice) -> tuple[int, float]:
+    """The sample of a (hop, sample) baseband at which the call begins, and how far the level rises there, in nepers.
+
+    No echo comes before it, so it times even a flat tone that echoes have cancelled or doubled.
+    """
+    middle = (call.start + call.stop) * PER_HOP // 2
+    power = power_of(np.convolve(by_hop.ravel()[:middle], _ONE_HOP, "same"))
+    bar = 2.2 + 0.06 * float(power[call.start * PER_HOP :].mean())
+    at = min(max(best_run(np.minimum(power, 2.5 * bar) - bar).start, 1), middle - 1)
+    before, after = power[max(at - 4 * PER_HOP, 0) : at], power[at : at + 2 * PER_HOP]
+    return at, math.log((float(after.mean()) + 1) / (float(before.mean()) + 1))
 
 
 def of_phases(own: np.ndarray, other: np.ndarray) -> Features:

@@ -7,20 +7,23 @@ ridges and to the broadband correlation.
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from stenella.delays import broadband, fine
-from stenella.delays.chooser import UNKNOWN, Candidate, choose, reach_of
+from stenella.delays.chooser import UNKNOWN, Candidate, Features, choose, reach_of
+from stenella.delays.retracing import retraced
 from stenella.delays.search import Heard, Sighting, listen, listen_again, sightings
 from stenella.dsp import prepare
 from stenella.records import Delay
 from stenella.settings.tracing import PRESETS, Scale, scale_for
 
-_SURE, _SETTLED, _SETTLED_HOPS = 0.9, 0.95, 0.12
+_SURE, _SHARP_HOPS, _SHARED_SIGMAS = 0.9, 0.03, 9
 _QUICK_NATS = 50  # a fainter call's first sighting is too often noise
 _PULSED = math.log1p(8)  # a call with this many cells beside its ridge may be better timed as broadband sound
-_DEEP_SIGHTINGS = 5
+_LOUD_NATS = 120  # a fainter call may have parts that only the tracer can follow
+_QUICK_SIGHTINGS, _DEEP_SIGHTINGS, _RETRACED_SIGHTINGS = 3, 4, 2
 _FAINTEST_NATS = 14  # noise alone gives a sighting this good in most clips
 _FEWEST_HOPS = 8
 _LOWEST_DOLPHIN_RATE_HZ = 16_000
@@ -70,13 +73,11 @@ def default_scale(rate_hz: float) -> Scale:
     return PRESETS["dolphin"] if rate_hz >= _LOWEST_DOLPHIN_RATE_HZ else scale_for(rate_hz / 50, rate_hz / 2)
 
 
-def settles(found: list[Candidate], quick: Delay, hop_s: float) -> bool:
-    """Whether a quick look's answer is so good that a deep search could hardly better it."""
-    return (
-        quick.confidence >= _SETTLED
-        and quick.sigma_s < _SETTLED_HOPS * hop_s
-        and found[0].features["richness"] < _PULSED
-    )
+class Lead(NamedTuple):
+    """A sighting, and the readings of its delay."""
+
+    sighting: Sighting
+    readings: list[Candidate]
 
 
 class Clip:
@@ -101,15 +102,15 @@ class Clip:
 
         if not (np.ptp(self.audio[reference]) and np.ptp(self.audio[channel])):
             return UNKNOWN
-        for _, found in self.tonal(reference, channel, max_delay_s, deep=False):
-            if settles(found, quick := chosen(found), self.scale.hop_s):
+        if leads := self.tonal(reference, channel, max_delay_s, deep=False):
+            quick = chosen([each for lead in leads for each in lead.readings])
+            if self._settles(reference, channel, leads[0], quick):
                 return quick
-        tonal = self.tonal(reference, channel, max_delay_s, deep=True)
-        return chosen(self.together(reference, channel, max_delay_s, tonal))
+        leads = self.tonal(reference, channel, max_delay_s, deep=True)
+        return chosen(self.together(reference, channel, max_delay_s, leads))
 
-    def tonal(
-        self, reference: int, channel: int, max_delay_s: float, *, deep: bool
-    ) -> list[tuple[Sighting, list[Candidate]]]:
+    def tonal(self, reference: int, channel: int, max_delay_s: float, *, deep: bool) -> list[Lead]:
+        """A clear call with its rivals, if there is one; or if `deep`, all that might be a call. The best is first."""
         if not self.heard:
             return []
         pair = (self.heard[reference], self.heard[channel])
@@ -117,30 +118,56 @@ class Clip:
             pair = (listen_again(pair[0]), listen_again(pair[1]))
             best = sightings(pair, max_delay_s, scraps=32, traces=10)[:_DEEP_SIGHTINGS]
             best = [each for each in best if each.nats > _FAINTEST_NATS]
+        elif (best := sightings(pair, max_delay_s, scraps=3, traces=2)) and best[0].nats > _QUICK_NATS:
+            best = [best[0], *(each for each in best if _rivals(each, best[0], self.scale))][:_QUICK_SIGHTINGS]
         else:
-            best = sightings(pair, max_delay_s, scraps=3, traces=2)
-            plain = best and best[0].nats > _QUICK_NATS and not any(_rivals(each, best[0], self.scale) for each in best)
-            best = best[:1] if plain else []
-        return [(each, _readings_of(each, pair, max_delay_s)) for each in best]
+            return []
+        leads, loudest = [], min(each.best_nats for each in pair)
+        for place, sighting in enumerate(best):
+            context = {
+                "search_nats": math.asinh(sighting.nats / 10) - 1.5,
+                "behind": math.log(best[0].nats / sighting.nats),
+                "unexplained": math.log((loudest + 10) / (sighting.nats / 2 + 10)),
+            }
+            better = None
+            if deep and place < _RETRACED_SIGHTINGS:
+                better = retraced(sighting, pair, self.scale)
+                context["judged"] = -math.log(1.001 - better.confidence) / 3 if better else -1
+                context["machine"] = bool(better and better.kind == "machine")
+            leads.append(_lead(sighting, pair, max_delay_s, context))
+            if better:
+                leads.append(_lead(sighting._replace(contour=better), pair, max_delay_s, context | {"retraced": 1}))
+        return [lead for lead in leads if lead.readings]
 
-    def together(
-        self, reference: int, channel: int, max_delay_s: float, tonal: list[tuple[Sighting, list[Candidate]]]
-    ) -> list[Candidate]:
+    def together(self, reference: int, channel: int, max_delay_s: float, leads: list[Lead]) -> list[Candidate]:
         """The broadband readings, and the tonal ones with what the whole clip says of them."""
         shared = broadband.correlate(
             self.audio[[reference, channel]], self.rate_hz, max_delay_s, self.scale.hop_s, self.band_hz
         )
+        tonal = (each for lead in leads for each in lead.readings)
         found = broadband.candidates(shared)
-        for sighting, own in tonal:
-            loudest = min(self.heard[reference].best_nats, self.heard[channel].best_nats)
-            context = {
-                "search_nats": math.asinh(sighting.nats / 10) - 1.5,
-                "behind": math.log(tonal[0][0].nats / sighting.nats),
-                "unexplained": math.log((loudest + 10) / (max(sighting.nats, 0) / 2 + 10)),
-            }
-            found += [each._replace(features=each.features | context | shared.support(each.delay_s)) for each in own]
+        found += [each._replace(features=each.features | shared.support(each.delay_s)) for each in tonal]
         deep = {"deep": 1, "reach": reach_of((-max_delay_s, max_delay_s), self.scale.hop_s)}
         return [each._replace(features=each.features | deep) for each in found]
+
+    def _settles(self, reference: int, channel: int, lead: Lead, quick: Delay) -> bool:
+        """Whether a deep search could hardly better a quick look: it is sharp, or there is no more to time it by."""
+        chance = quick.confidence + sum(lag.probability for lag in quick.others)
+        if chance < _SURE or lead.readings[0].features["richness"] > _PULSED:
+            return False
+        if quick.confidence > _SURE and quick.sigma_s < _SHARP_HOPS * self.scale.hop_s:
+            return True
+        if lead.sighting.nats < _LOUD_NATS:
+            return False
+        contour, lag = lead.sighting.contour, round(quick.delay_s * self.rate_hz)
+        first, stop = (round(time_s * self.rate_hz) - lag * lead.sighting.louder for time_s in contour.time_s[[0, -1]])
+        first, stop = max(first, 0, -lag), min(stop, self.audio.shape[1] - max(lag, 0))
+        if stop - first < _FEWEST_HOPS * self.scale.hop_s * self.rate_hz:
+            return False
+        waves = np.stack([self.audio[reference, first:stop], self.audio[channel, first + lag : stop + lag]])
+        room_hz = 4 / self.scale.frame_s
+        band_hz = contour.freq_hz.min() - room_hz, contour.freq_hz.max() + room_hz
+        return broadband.shared_beside(waves, self.rate_hz, 6 * self.scale.hop_s, band_hz) < _SHARED_SIGMAS
 
 
 def _rivals(sighting: Sighting, best: Sighting, scale: Scale) -> bool:
@@ -149,10 +176,11 @@ def _rivals(sighting: Sighting, best: Sighting, scale: Scale) -> bool:
     return sighting.nats > 0.75 * best.nats and apart_s > 6 * scale.hop_s
 
 
-def _readings_of(sighting: Sighting, pair: tuple[Heard, Heard], max_delay_s: float) -> list[Candidate]:
+def _lead(sighting: Sighting, pair: tuple[Heard, Heard], max_delay_s: float, context: Features) -> Lead:
     template = fine.cut_template(pair[sighting.louder].channel, sighting.contour)
     found = fine.candidates(template, pair[1 - sighting.louder].channel, sighting.lag_s, (-max_delay_s, max_delay_s))
-    return [each._replace(delay_s=-each.delay_s) for each in found] if sighting.louder else found
+    sign = -1 if sighting.louder else 1
+    return Lead(sighting, [Candidate(sign * each.delay_s, each.sigma_s, each.features | context) for each in found])
 
 
 def _difference(later: Delay, first: Delay) -> Delay:

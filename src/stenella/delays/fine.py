@@ -15,12 +15,14 @@ from stenella.delays.chooser import Candidate, Features, choose, reach_of
 from stenella.delays.echoes import precursors
 from stenella.delays.gcc import around_zero
 from stenella.delays.pooling import Pool, pool_of, pooled_peaks, richness
+from stenella.delays.unechoing import unechoed
+from stenella.dsp import best_run
 from stenella.records import Channel, Contour, Delay
 
 _MARGIN_HOPS = 16  # around the contour: room for the lags searched, and for a direct path before an echo
 _GATE_HOPS = 2  # by which the template outlasts the contour
-_CONTOUR_ERROR = 0.045  # cycles a baseband sample that a traced contour is typically off by: 0.7 bins
 _PRECURSOR_HOPS = 32  # the earliest that a direct path is sought before its echo: 128 ms for dolphins
+_NARROW_BINS = 10  # the deviation of a contour that resolves all but the nearest echoes
 _SHARP = 0.1  # baseband samples: 0.05 ms for dolphins
 _PASSED = 0.75  # the share of white noise that `_passband` lets through
 _GROUPS = {"still": WHOLE, "moving": WHOLE, "loose": LOOSE, "shape": SHAPE}
@@ -66,17 +68,14 @@ def cut_template(channel: Channel, contour: Contour) -> Template:
     lines = excerpt.band(carrier.first, len(carrier.wave))
     spectrum, noise = baseband.demodulate(lines, carrier, hops)
 
-    # A Wiener filter: narrow for a faint call, and wide enough for every wobble of a loud one.
-    nearness = 1 / (1 + (fft.fftfreq(len(spectrum)).astype(np.float32) / _CONTOUR_ERROR) ** 2) ** 2
-    snr = max((float(power_of(spectrum) @ nearness) / float(nearness.sum()) / noise - 1) * hops / frames, 0.5)
-    narrow, wide = fft.ifft([spectrum * (snr * nearness / (snr * nearness + 1)), spectrum], norm="ortho")
+    gains, snr = baseband.wiener_filter(spectrum, noise, frames / hops)
+    narrow, wide = fft.ifft([spectrum * gains, spectrum], norm="ortho")
     blocks = slice(margin - _GATE_HOPS, margin + frames + _GATE_HOPS)
     wave = (narrow * carrier.wave[:: len(carrier.wave) // len(narrow)]).reshape(hops, PER_HOP)[blocks].ravel()
 
     held = power_of(narrow).reshape(hops, PER_HOP).mean(axis=1)[blocks]
-    sounding = np.cumsum(np.append(0, np.minimum(held, 0.2 * held.mean()) - 0.1 * held.mean()))
-    stop = int((sounding - np.minimum.accumulate(sounding)).argmax())
-    middle_s = excerpt.start_s + hop_s * (blocks.start + (int(sounding[: stop + 1].argmin()) + stop) / 2)
+    sounding = best_run(np.minimum(held, 0.2 * held.mean()) - 0.1 * held.mean())
+    middle_s = excerpt.start_s + hop_s * (blocks.start + (sounding.start + sounding.stop) / 2)
 
     features = clues.of_contour(contour, channel) | {
         "snr": math.log(snr),
@@ -96,7 +95,13 @@ def candidates(template: Template, other: Channel, near_s: float, bounds_s: tupl
     if not (allowed.any() and excerpt.samples.any() and template.wave.any()):
         return []
     pairing = _Pairing(template, excerpt, allowed, reach_of(bounds_s, other.hop_s))
-    found = [*pairing.on_the_ridge(), *pairing.pooled(), *pairing.direct_paths()]
+    found = [
+        *pairing.on_the_ridge(),
+        *pairing.by_onsets(),
+        *pairing.unechoed(),
+        *pairing.pooled(),
+        *pairing.direct_paths(),
+    ]
     return [each for each in found if bounds_s[0] - 2 * sample_s <= each.delay_s <= bounds_s[1] + 2 * sample_s]
 
 
@@ -134,7 +139,10 @@ class _Pairing:
         own_snr, snr = (max(float(each[blocks].mean()) - 1, 0.02) for each in (own_power, power))
         self.louder = math.sqrt(snr * noise / (own_snr * template.noise))
         self.clean = math.sqrt(snr / (snr + 1))  # the height of a match that only noise spoils
+        (own_onset, own_rise), (onset, rise) = (clues.onset(each, blocks) for each in (template.by_hop, by_hop))
+        self.onset_lag = round(best.lag) + onset - own_onset
         self.features = {
+            "rise": min(own_rise, rise),
             **template.features,
             **clues.of_levels(own_power, power, blocks),
             **clues.of_phases(template.by_hop[blocks], by_hop[blocks]),
@@ -154,13 +162,37 @@ class _Pairing:
                 kind, ambiguity.climb(evened, match.lag, match.stretch, WHOLE, moving=kind == "moving"), evened=1
             )
 
+    def by_onsets(self) -> Iterator[Candidate]:
+        if self.features["rise"] > 0.7 and abs(self.onset_lag) < 3 * REACH:
+            yield self._reading("onset", self.best._replace(lag=self.onset_lag, sigma=PER_HOP / self.features["rise"]))
+
+    def unechoed(self) -> Iterator[Candidate]:
+        """For a narrow call that is coherent and shows no Doppler, whose near echoes blend with the direct path."""
+        template, still, own, other = self.template, self.still, self.template.excerpt.channel, self.excerpt.channel
+        narrow = template.contour.freq_hz.std() < _NARROW_BINS * own.bin_hz
+        if not (narrow and still.height > 0.95 * self.moving.height and still.height > 0.4 * self.clean):
+            return
+        hops, line = self.excerpt.hops, np.arange(len(self.lines))
+        # Each spectrum was whitened by its own noise, which is no part of the water's response.
+        shared = min(len(own.noise), len(other.noise))
+        tilt = np.sqrt(other.noise[:shared] / (own.noise[:shared] + 1e-35)) + 1e-30
+        tilt = np.interp((template.carrier.first + line) * (2 / hops), np.arange(shared), tilt)
+        tilt /= np.average(tilt, weights=power_of(template.lines).astype(float) ** 2)
+        lines = self.lines * tilt.astype(np.float32) * phasors(line * (still.lag / (hops * PER_HOP)))
+        shift, sigma, misfit = unechoed(template.lines, lines, self.louder, template.carrier, hops, template.blocks)
+        match = still._replace(lag=still.lag + min(max(shift, -PER_HOP), PER_HOP), sigma=sigma)
+        yield self._reading(
+            "unechoed", match, echo_misfit=math.log(max(misfit, 0.05)), moved=math.asinh(abs(shift) / sigma)
+        )
+
     def pooled(self) -> Iterator[Candidate]:
         """Readings from all of the call's cells, when the ridge alone is not sharp and there is more to be had."""
         sharp = self.best.sigma < _SHARP and self.best.height > 0.55 * self.clean
         promising = self.features["richness"] > 0.3 or self.features["snr"] > math.log(20)
         if sharp or not promising or not self.template.pool:
             return
-        for stretch in (0.0, self.moving.stretch) if self.moving.height > 1.1 * self.still.height else (0.0,):
+        gain = self.moving.height / self.still.height
+        for stretch in [0.0] * (gain < 1.4) + [self.moving.stretch] * (gain > 1.1):
             for peak in pooled_peaks(
                 self.template.pool, self.excerpt, (REACH - 2) * self.sample_s, stretch, self.middle
             ):
@@ -189,8 +221,13 @@ class _Pairing:
         reach = min(_PRECURSOR_HOPS, hops // 2 - 1) * len(cross) // hops
         step_s = duration_s / len(cross)
         for each in precursors(around_zero(cross, reach), *(double[: reach + 1] for double in doubles)):
-            delay_s, sigma_s, features = self._reading("direct", best, **each.features)
-            yield Candidate(delay_s + (each.place - reach) * step_s, sigma_s + 0.05 * step_s, features)
+            earlier_s = (each.place - reach) * step_s
+            from_onset = self._from_onset(best.lag + earlier_s / self.sample_s)
+            delay_s, sigma_s, features = self._reading("direct", best, from_onset=from_onset, **each.features)
+            yield Candidate(delay_s + earlier_s, sigma_s + 0.05 * step_s, features)
+
+    def _from_onset(self, lag: float) -> float:
+        return math.asinh(abs(lag - self.onset_lag) / PER_HOP * 2)
 
     def _delay_s(self, lag: float) -> float:
         return self.excerpt.start_s - self.template.excerpt.start_s + lag * self.sample_s
@@ -210,6 +247,7 @@ class _Pairing:
             "stretch": math.asinh(abs(match.stretch) / STRETCH_SIGMA * 2),
             "drift": math.log(0.01 + match.drift),
             "from_coarse": math.asinh(abs(match.lag) / PER_HOP),
+            "from_onset": self._from_onset(match.lag),
             "from_best": math.asinh(abs(match.lag - self.best.lag) * 10),
             "from_moving": math.asinh(abs(match.lag - self.moving.lag) * 10),
         }

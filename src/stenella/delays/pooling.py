@@ -12,6 +12,7 @@ from scipy import fft
 from stenella.delays.baseband import Excerpt, power_of, unstretch
 from stenella.delays.gcc import around_zero, summit
 from stenella.delays.sliding import peaks
+from stenella.dsp import hann
 from stenella.records import Channel, Contour
 
 _CELL_SNR = 5  # with as much in both neighbouring frames, which steady noise manages in one cell of 30,000
@@ -74,8 +75,7 @@ def pool_of(excerpt: Excerpt, contour: Contour) -> Pool | None:
 
 def frames_of(samples: np.ndarray, hop: int) -> np.ndarray:
     """The spectra of Hann frames two hops long: (frame, bin)."""
-    window = (0.5 - 0.5 * np.cos(np.pi * np.arange(2 * hop) / hop)).astype(np.float32)
-    return fft.rfft(np.lib.stride_tricks.sliding_window_view(samples, 2 * hop)[::hop] * window)
+    return fft.rfft(np.lib.stride_tricks.sliding_window_view(samples, 2 * hop)[::hop] * hann(2 * hop))
 
 
 def typical_power(power: np.ndarray) -> float:

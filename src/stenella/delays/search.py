@@ -12,9 +12,11 @@ import numpy as np
 from stenella.delays.evidence import NOISE_DEVIATION, NOISE_NATS, contrast
 from stenella.delays.ridges import Ridge, best_ridges, padded
 from stenella.delays.sliding import peaks, slide
+from stenella.dsp import best_run
 from stenella.records import Channel, Contour
 
 _LOUD_NATS = 40  # noise alone reaches about 15; a ridge this good overshadows the paths that end after it
+_LOUD_CELL_NATS, _MOST_RIDGES = 5.0, 32  # the loudest cell of a frame of noise has about 3.5
 _LEAD_NATS = 15  # a scrap counts for no more than this above what the other hydrophone gives it
 _CLEAR_SIGMAS = 4.2
 _ROOM_FRAMES, _ROOM_BINS = 64, 32  # how far the joint trace may grow beyond its scrap
@@ -31,6 +33,7 @@ class Heard:
     first_bin: int
     evidence: np.ndarray
     ridges: list[Ridge]
+    throughout: bool  # whether the whole clip was searched for them
 
     @property
     def best_nats(self) -> float:
@@ -46,25 +49,38 @@ class Sighting(NamedTuple):
     nats: float
 
 
-def listen(channel: Channel, count: int = 32) -> Heard:
+def listen(channel: Channel) -> Heard:
+    """Find ridges only around a plainly loud sound, if there is one, which is five times as quick."""
     first_bin = int(channel.band_hz[0] / channel.bin_hz)
     sharp, nats = contrast(channel.snr)
-    field, evidence = padded(len(nats), nats.shape[1] - first_bin - 1)
-    evidence[:] = nats[:, first_bin:-1]  # noise in the Nyquist bin is not exponential
-    return Heard(channel, replace(channel, snr=sharp), first_bin, evidence, best_ridges(field, count))
+    evidence = nats[:, first_bin:-1]  # noise in the Nyquist bin is not exponential
+    gains = np.minimum(evidence.max(axis=1) - _LOUD_CELL_NATS, 3)
+    loud = best_run(gains)
+    heard = Heard(channel, replace(channel, snr=sharp), first_bin, evidence, [], gains[loud].sum() < _LOUD_NATS / 2)
+    if heard.throughout:
+        return replace(heard, ridges=_ridges(evidence, _MOST_RIDGES))
+    start = max(loud.start - _ROOM_FRAMES // 2, 0)
+    ridges = _ridges(evidence[start : loud.stop + _ROOM_FRAMES // 2], 3)
+    ridges = [each._replace(first_frame=each.first_frame + start) for each in ridges if each.score > _LOUD_NATS / 2]
+    return replace(heard, ridges=ridges)
 
 
 def listen_again(heard: Heard) -> Heard:
-    """Add the ridges that a loud one overshadowed."""
-    if heard.best_nats < _LOUD_NATS:
-        return heard
-    field, evidence = padded(*heard.evidence.shape)
-    evidence[:] = heard.evidence
-    loud = [ridge for ridge in heard.ridges if ridge.score >= _LOUD_NATS]
-    for ridge in loud:
-        frames = ridge.first_frame + np.arange(len(ridge.bins))[:, None]
-        evidence[frames, np.clip(ridge.bins[:, None] + np.arange(-3, 4), 0, evidence.shape[1] - 1)] = -1
-    return replace(heard, ridges=loud + best_ridges(field, len(heard.ridges)))
+    """Search the whole clip, and add the ridges that a loud one overshadowed."""
+    ridges = heard.ridges if heard.throughout else _ridges(heard.evidence, _MOST_RIDGES)
+    if loud := [ridge for ridge in ridges if ridge.score >= _LOUD_NATS]:
+        evidence = heard.evidence.copy()
+        for ridge in loud:
+            frames = ridge.first_frame + np.arange(len(ridge.bins))[:, None]
+            evidence[frames, np.clip(ridge.bins[:, None] + np.arange(-3, 4), 0, evidence.shape[1] - 1)] = -1
+        ridges = loud + _ridges(evidence, _MOST_RIDGES)
+    return replace(heard, ridges=ridges, throughout=True)
+
+
+def _ridges(evidence: np.ndarray, count: int) -> list[Ridge]:
+    field, inside = padded(*evidence.shape)
+    inside[:] = evidence
+    return best_ridges(field, count)
 
 
 def sightings(pair: tuple[Heard, Heard], max_delay_s: float, *, scraps: int, traces: int) -> list[Sighting]:

@@ -57,12 +57,14 @@ def _levels_over_time(tiles: np.ndarray) -> np.ndarray:
     """Each bin's mean log power at every step: (step, bin)."""
     count = min(_TILES_A_LEVEL, len(tiles))
     starts = np.clip(np.arange(0, len(tiles) + _TILES_A_STEP, _TILES_A_STEP) - count // 2, 0, len(tiles) - count)
+    starts, of_step = np.unique(starts, return_inverse=True)  # in a short clip they are all the same
     windows = sliding_window_view(tiles, count, axis=0)[starts]
     windows.sort()
     rank = int(_QUANTILE * count)
     levels = windows[..., rank] - np.float32(_TILE_SIGMA * NormalDist().inv_cdf((rank + 0.625) / (count + 0.25)))
     if count < _FEWEST_TILES:
         levels = np.median(sliding_window_view(np.pad(levels, ((0, 0), (12, 12)), "edge"), 25, axis=1), axis=2)
+    levels = levels[of_step]
     usual, reach = levels.mean(axis=0), _CLIFF_BINS
     if len(usual) > 4 * reach:
         runs = sliding_window_view(usual, reach)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from stenella.phrases import counted, length
 from stenella.report.shapes import Json, records
 from stenella.results.loading import Results
 
@@ -56,7 +57,7 @@ def inputs(results: Results, whistles: Counter[str]) -> list[Json]:
     seconds = (
         (results.effort["end_s"] - results.effort["start_s"]).groupby(results.effort["hydrophone"], sort=False).sum()
     )
-    hydrophones = pd.DataFrame({"hydrophone": seconds.index, "analysed": list(map(_duration, seconds))})
+    hydrophones = pd.DataFrame({"hydrophone": seconds.index, "analysed": list(map(length, seconds))})
     hydrophones["whistles"] = [whistles[name] for name in seconds.index]
     if len(results.hydrophones):
         placed = results.hydrophones.drop_duplicates("hydrophone")
@@ -96,13 +97,13 @@ def methods(results: Results, totals: Json) -> str:
         return f"{totals['whistles']:,} sounds were imported from another tool's files and measured with {product}."
     if totals["effort_s"]:
         sentences.append(
-            f"We analysed {_duration(totals['effort_s'])} of audio from {_count(totals['hydrophones'], 'hydrophone')} "
+            f"We analysed {length(totals['effort_s'])} of audio from {counted(totals['hydrophones'], 'hydrophone')} "
             f"with {product}, from {_band(results)}, in Hann frames of {1000 * scale.frame_s:g} ms with 50% overlap."
         )
         sentences.append(_tracing(run["settings"]))
         sentences.append(
-            f"This gave {_count(totals['whistles'], 'whistle contour')}"
-            + (f" of {_count(totals['calls'], 'call')}" if totals["hydrophones"] > 1 else "")
+            f"This gave {counted(totals['whistles'], 'whistle contour')}"
+            + (f" of {counted(totals['calls'], 'call')}" if totals["hydrophones"] > 1 else "")
             + ", not counting harmonics or machine sounds."
         )
         if len(results.hydrophones):
@@ -117,8 +118,8 @@ def methods(results: Results, totals: Json) -> str:
             + " were fitted to the delays by robust least squares"
             + (f" at a sound speed of {speed:.5g} m/s" if speed else "")
             + ", with covariances that include the stated errors of the array, and were linked into tracks by a GM-PHD "
-            f"filter. Of {_count(totals['calls'], 'call')}, {totals['located']:,} could be located, "
-            f"in {_count(totals['tracks'], 'track')}."
+            f"filter. Of {counted(totals['calls'], 'call')}, {totals['located']:,} could be located, "
+            f"in {counted(totals['tracks'], 'track')}."
         )
     return " ".join(sentences) or f"{product} analysed nothing."
 
@@ -199,17 +200,3 @@ def _band(results: Results) -> str:
     if len(results.timeline):
         high_hz = min(high_hz, results.timeline["rate_hz"].max() / 2)
     return f"{low_hz / 1000:g} to {high_hz / 1000:.3g} kHz" if high_hz > 3000 else f"{low_hz:g} to {high_hz:.0f} Hz"
-
-
-def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.3g} s"
-        if seconds < 120
-        else f"{seconds / 60:.3g} min"
-        if seconds < 7200
-        else f"{seconds / 3600:,.1f} h"
-    )
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

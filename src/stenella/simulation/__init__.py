@@ -25,6 +25,7 @@ from stenella.simulation.shapes import (
     random_contour,
     repeat_contour,
     resample_contour,
+    roughen_contour,
     scale_contour,
     vary_contour,
 )
@@ -50,6 +51,7 @@ __all__ = [
     "repeat_contour",
     "resample_contour",
     "roughen",
+    "roughen_contour",
     "scale_contour",
     "sea_noise",
     "ship_noise",

@@ -97,6 +97,13 @@ def scale_contour(contour: Contour, *, start_s: float | None = None, slower: flo
     return replace(contour, time_s=time_s, freq_hz=contour.freq_hz * higher)
 
 
+def roughen_contour(contour: Contour, rng: np.random.Generator, step_s: float, scatter_hz: float) -> Contour:
+    """Straight between scattered points, with corners such as real whistles and their tracings have."""
+    knots_s = np.linspace(contour.start_s, contour.end_s, 2 + int(contour.duration_s / step_s))
+    knots_hz = np.interp(knots_s, contour.time_s, contour.freq_hz) + rng.normal(0, scatter_hz, len(knots_s))
+    return Contour(contour.time_s, np.interp(contour.time_s, knots_s, knots_hz))
+
+
 def vary_contour(contour: Contour, rng: np.random.Generator, amount: float = 0.05) -> Contour:
     """Return another rendition with the same start: about `amount` faster or slower, and unevenly so.
 

@@ -108,6 +108,7 @@ def _check_free(output: Path, overwrite: bool) -> None:
 
 
 def _file_rows(path: Path, *, max_delay_s: float, measure: Measure) -> list[Row]:
+    np.empty(30 << 20, np.uint8)  # once it has freed a block this large, glibc keeps smaller ones for the next clip
     try:
         audio, rate_hz = read_audio(path, 0, LONGEST_S + 1)
         return _rows(str(path), audio, rate_hz, max_delay_s, measure)

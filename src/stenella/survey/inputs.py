@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from stenella.errors import StenellaError
+from stenella.phrases import counted
 from stenella.recordings.files import AudioFile, printable, probe
 from stenella.recordings.names import compiled_pattern
 from stenella.recordings.recorders import sort_files
@@ -111,7 +112,7 @@ class Catalogue:
         needed = max(wire.channel for wire in wiring)
         if not file.channels or file.channels == needed or (file.channels > needed and self._channels_are_named):
             return file
-        has = f"it has {file.channels} channel{'s' * (file.channels > 1)}"
+        has = f"it has {counted(file.channels, 'channel')}"
         if self._channels_are_named:
             return file.unusable(f"{has}, but {array} names channel {needed}")
         return file.unusable(

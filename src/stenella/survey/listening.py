@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from stenella.errors import StenellaError
+from stenella.phrases import counted
 from stenella.recordings import streams
 from stenella.recordings.capture import Capture
 from stenella.recordings.timeline import Recording, lay_out
@@ -54,7 +55,7 @@ class Listener:
             raise
         recording, self._analyser = self._recording(), Analyser(settings, self.inputs().sites)
         self._grid, self._announcer = grid_for(recording, self._site, settings.scale), Announcer(recording, self._site)
-        on_notice(f"Listening to {stream.channels} channel{'s' * (stream.channels > 1)} at {stream.rate_hz:,} Hz.")
+        on_notice(f"Listening to {counted(stream.channels, 'channel')} at {stream.rate_hz:,} Hz.")
 
     def inputs(self) -> Inputs:
         return Inputs(

@@ -15,6 +15,7 @@ import pandas as pd
 from stenella.deployment import read_site, read_wiring
 from stenella.deployment.delays import read_delays
 from stenella.errors import StenellaError
+from stenella.phrases import counted
 from stenella.positions import Site
 from stenella.positions.pairs import Delays
 from stenella.positions.pipeline import locate_calls
@@ -118,7 +119,7 @@ def locate_recordings(
         for name, each in parts.items()
     }
     reasons = tables["unplaced"]["reason"].value_counts()
-    notes += [f"No position for {count:,} call{'s' * (count != 1)}: {reason}." for reason, count in reasons.items()]
+    notes += [f"No position for {counted(count, 'call')}: {reason}." for reason, count in reasons.items()]
     return Locations(tables, notes, faults)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stenella.dsp import best_run
 from stenella.records import Channel, Contour
 
 _JUMPS = np.arange(-6, 7)  # bins that a ridge may move in one frame
@@ -57,8 +58,8 @@ def on_frames(sound: Sound, channel: Channel) -> Contour | None:
     if len(held) < 2:
         return None
     kept = slice(held[0], held[-1] + 1)
-    snr_db = 10 * np.log10(channel.snr[frames, bins.clip(0, channel.snr.shape[1] - 1)] + 1e-3)
-    return Contour(channel.start_s + frames[kept] * channel.hop_s, freq_hz[kept], snr_db[kept])
+    time_s = channel.start_s + frames[kept] * channel.hop_s
+    return Contour(time_s, freq_hz[kept], channel.snr_db_at(time_s, freq_hz[kept]))
 
 
 def _ridge(snr: np.ndarray) -> tuple[slice, np.ndarray]:
@@ -75,9 +76,7 @@ def _ridge(snr: np.ndarray) -> tuple[slice, np.ndarray]:
     for frame in range(len(snr) - 1, 0, -1):
         path[frame - 1] = sources[steps[frame, path[frame]], path[frame]]
     frames = np.arange(len(snr))
-    gathered = np.append(0, np.cumsum(evidence[frames, path] - _NOISE_NATS))
-    stop = int(np.argmax(gathered - np.minimum.accumulate(gathered)))
-    kept = slice(int(np.argmin(gathered[: stop + 1])), stop)
+    kept = best_run(evidence[frames, path] - _NOISE_NATS)
     kept = kept if 3 * (kept.stop - kept.start) > len(snr) + 3 else slice(None)  # a faint call is kept whole
     around = np.clip(path + np.arange(-1, 2)[:, None], 0, snr.shape[1] - 1)
     weights = snr[frames, around] + 1e-6

@@ -19,7 +19,7 @@ _LEAST_CONFIDENCE = 0.65
 _FEWEST_ROWS = 7  # under 50 ms, a chirp has no shape by which to call it a whistle
 _COMB_LINES, _SURE_MACHINE = 3, 0.9
 _LEAST_LEVEL = 0.2  # of `compress`; where the background hides everything, the networks guess from context
-_SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT = 18, 0.9  # a scrap of under 150 ms is worth listing only when it is sure
+_SHORT_ROWS, _LEAST_CONFIDENCE_IF_SHORT = 18, 0.85  # a scrap of under 150 ms is worth listing only when it is sure
 
 
 def trace_channel(channel: Channel, scale: Scale, folder: Path) -> tuple[list[Contour], Pieces]:

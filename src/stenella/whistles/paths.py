@@ -14,7 +14,7 @@ from stenella.whistles.strips import strips
 
 OUTPUTS = ("on", "change", "shift", "machine")  # of the second look, for each row; all but the shift are logits
 
-_ROUGH_LOGIT, _END_LOGIT = -1.7, -0.4  # ends are trimmed while the evidence there is, on balance, weaker than these
+_ROUGH_LOGIT, _END_LOGIT = -2.3, -0.4  # ends are trimmed while the evidence there is, on balance, weaker than these
 _FEWEST_PEAKS = 4
 _MISSING_LOGIT = -3.0
 _MARGIN_ROWS = 8  # the second look goes this far beyond each end

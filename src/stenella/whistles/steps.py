@@ -1,4 +1,4 @@
-"""Join the paths on either side of a step in frequency."""
+"""Join the paths on either side of a step in frequency, or of an instant of silence."""
 
 import numpy as np
 
@@ -7,9 +7,8 @@ from stenella.whistles.pieces import Pieces, in_windows
 from stenella.whistles.ridges import FRAMES_A_ROW, Peaks, level_at
 
 _LARGEST_STEP = 0.22  # as a share of the frequency
-_FEWEST_BINS = 2.0
 _TIP = np.arange(2, 10)  # the rows at each end whose level and slope are compared
-_LEAST_LEVEL, _LEVEL_MISS, _SLOPE_MISS = 0.7, 0.5, 0.8  # about 7 dB, 3 dB, and bins a row
+_LEAST_LEVEL, _LEVEL_MISS, _SLOPE_MISS = 1.0, 0.3, 0.8  # about 9 dB, 2 dB, and bins a row
 
 
 def join_steps(paths: Pieces, snr: np.ndarray) -> Pieces:
@@ -27,7 +26,7 @@ def join_steps(paths: Pieces, snr: np.ndarray) -> Pieces:
     before, after = peaks.bin[tips[..., 0]]
     step = np.abs(after - before - slopes.mean(axis=0) * np.diff(peaks.row[tips[..., 0]], axis=0)[0])
     alike = 1 - np.maximum(np.ptp(levels, axis=0) / _LEVEL_MISS, np.ptp(slopes, axis=0) / _SLOPE_MISS)
-    is_step = (step > _FEWEST_BINS) & (step < _LARGEST_STEP * before) & (levels.min(axis=0) > _LEAST_LEVEL)
+    is_step = (step < _LARGEST_STEP * before) & (levels.min(axis=0) > _LEAST_LEVEL)
     is_step &= peaks.machine[tips].mean(axis=(0, 2)) < 0  # a ladder of calibration tones is not one whistle
     joined = link(paths, earlier, later, alike * is_step)
     rows = np.diff(joined.peaks.row, append=0)  # a row that is missing at a step repeats the one before

@@ -10,7 +10,7 @@ import torch
 
 from stenella.datasets.noises import read_noises
 from stenella.delays.chooser import FEATURES, Candidate, table
-from stenella.delays.default import Clip
+from stenella.delays.default import Clip, Lead
 from stenella.delays.fine import candidates, cut_template
 from stenella.delays.search import Sighting
 from stenella.delays.sliding import peaks, slide
@@ -42,8 +42,8 @@ def train_delay(
     *,
     noise: Sequence[Path] = (),
     contours: Sequence[Path] = (),
-    examples: int = 14_000,
-    steps: int = 4000,
+    examples: int = 32_000,
+    steps: int = 12_000,
     seed: int = 0,
     learning_rate: float = 4e-3,
     device: str = "cpu",
@@ -78,28 +78,31 @@ def train_delay(
 
 
 def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
-    """The deep search's set, the best sighting's as a quick look has it, and one as `stenella run` would."""
-    clip = Clip(scene.audio, scene.rate_hz)
-    deep = min(each.best_nats for each in clip.heard) < _PLAIN_NATS or rng.random() < 0.5  # it costs twice the rest
-    hop_s, tonal = clip.scale.hop_s, clip.tonal(0, 1, scene.max_delay_s, deep=deep)
-    on_call = [_on_a_call(sighting, scene) for sighting, _ in tonal]
-    made = [
-        _example(found, np.full(len(found), real), scene.delays_s, hop_s)
-        for (_, found), real in zip(tonal[:1], on_call, strict=False)
-        if found
-    ]
+    """A quick look's set, one as `stenella run` would have it, and the deep search's."""
+    clip, made = Clip(scene.audio, scene.rate_hz), []
+    hop_s = clip.scale.hop_s
+    if leads := clip.tonal(0, 1, scene.max_delay_s, deep=False):
+        found = [each for lead in leads for each in lead.readings]
+        made.append(_example(found, _worthy(leads, scene), scene.delays_s, hop_s))
     if found := _as_in_a_run(scene, clip, rng):
         made.append(_example(found, np.full(len(found), True), scene.delays_s[:1], hop_s))
-    if deep and (found := clip.together(0, 1, scene.max_delay_s, tonal)):
-        # A reading from a ridge that is not the call earns nothing by chancing on its delay.
-        own = [real or not scene.calls for (_, readings), real in zip(tonal, on_call, strict=True) for _ in readings]
-        worthy = np.array([True] * (len(found) - len(own)) + own)
+    if min(each.best_nats for each in clip.heard) > _PLAIN_NATS and scene.ship_s is None and rng.random() < 0.6:
+        return made  # the deep search costs three times the rest, and such clips seldom need it
+    leads = clip.tonal(0, 1, scene.max_delay_s, deep=True)
+    if found := clip.together(0, 1, scene.max_delay_s, leads):
+        on_call = _worthy(leads, scene)
+        worthy = np.append(np.full(len(found) - len(on_call), True), on_call | (not scene.calls))
         # A ship's delay is the answer for a clip whose call is not found, but never the answer for a contour.
-        if scene.ship_s is not None and not (any(on_call) if scene.calls else scene.delays_s):
+        if scene.ship_s is not None and not (on_call.any() if scene.calls else scene.delays_s):
             made.append(_example(found, np.ones_like(worthy), [*scene.delays_s, scene.ship_s], hop_s))
         else:
             made.append(_example(found, worthy, scene.delays_s, hop_s))
     return made
+
+
+def _worthy(leads: list[Lead], scene: Scene) -> np.ndarray:
+    """A reading from a ridge that is not the call earns nothing by chancing on its delay."""
+    return np.array([real for lead in leads for real in [_on_a_call(lead.sighting, scene)] * len(lead.readings)], bool)
 
 
 def _as_in_a_run(scene: Scene, clip: Clip, rng: np.random.Generator) -> list[Candidate]:

@@ -7,7 +7,7 @@ from torch import nn
 
 from stenella.delays.chooser import FEATURES
 
-_WIDTH = 64
+_WIDTH = 96
 _JITTER = 0.05  # of each feature's deviation: keeps the network from leaning on the simulator's fine detail
 _WIDEST = math.log(2.5)  # hops: a vaguer answer is no answer
 

@@ -13,8 +13,8 @@ from stenella.delays.pooling import frames_of
 from stenella.records import Contour
 from stenella.simulation import log_uniform
 
-_KINDS = {"whistle": 0.56, "pulsed": 0.15, "broadband": 0.15, "unrelated": 0.14}
-_NEAR = 0.52  # the share of pairs that are metres apart and not hundreds
+_KINDS = {"whistle": 0.62, "pulsed": 0.13, "broadband": 0.14, "unrelated": 0.11}
+_NEAR = 0.48  # the share of pairs that are metres apart and not hundreds
 
 
 class Scene(NamedTuple):
@@ -69,10 +69,18 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
     ship_s = None
     if kind != "unrelated" and rng.random() < (0.65 if near else 0.08):
         ship_s = draft.delay_s()
-        reverberant, level = rng.random() < 0.3, log_uniform(rng, 0.4, 2.5)
+        reverberant, level = rng.random() < 0.35, log_uniform(rng, 0.4, 2.5)
+        if rng.random() < 0.3:
+            ship += _engine_lines(ship, rng, rate_hz)
         for channel in (0, 1):
             heard = sim.convolve(ship, _harbour(rng, rate_hz))[:count] if reverberant else ship
             draft.noise[channel] += _shifted(heard * (level / sim.typical_level(heard)), channel * ship_s * rate_hz)
+        if rng.random() < (0.15 if kind in ("whistle", "pulsed") else 0.5):  # another machine, somewhere else
+            lines, lines_s = _engine_lines(draft.noise[0], rng, rate_hz), draft.delay_s()
+            for channel in (0, 1):
+                response = _harbour(rng, rate_hz)
+                heard = sim.convolve(lines, response / np.linalg.norm(response))[:count]
+                draft.noise[channel] += _shifted(heard, channel * lines_s * rate_hz)
 
     if kind == "whistle":
         snr_db = rng.uniform(1.5, 9) if rng.random() < 0.55 else rng.uniform(9, 36)
@@ -95,6 +103,19 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
     if rng.random() < (0.4 if kind in ("pulsed", "broadband") else 0.04):
         audio = _compressed(audio, rng, rng.uniform(0.8 if kind == "whistle" else 0.45, 0.9))
     return Scene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, draft.traced, ship_s)
+
+
+def _engine_lines(noise: np.ndarray, rng: np.random.Generator, rate_hz: float) -> np.ndarray:
+    """Flat lines that come and go above this noise, and are no call."""
+    duration_s, lines = len(noise) / rate_hz, np.zeros_like(noise)
+    for _ in range(rng.integers(1, 4)):
+        time_s = rng.uniform(-0.3, 0.5) * duration_s + np.arange(0, rng.uniform(0.4, 1.3) * duration_s, 0.002)
+        drift_hz = log_uniform(rng, 2, 60) * sim.smooth_noise(rng, time_s, log_uniform(rng, 0.03, 0.5))
+        line = Contour(time_s, log_uniform(rng, 2500, 16_000) + drift_hz)
+        voice = sim.make_voice(line, rng, fading_db=rng.uniform(1, 5), ramp_s=(0.08, 0.08))
+        gain = sim.gain_for_snr(noise[:24_000], rate_hz, line, rng.uniform(2, 14))
+        sim.mix_in(lines, *sim.sound_of(voice, rate_hz), gain)
+    return lines
 
 
 def _compressed(audio: np.ndarray, rng: np.random.Generator, top: float) -> np.ndarray:
@@ -123,13 +144,13 @@ def _shape(rng: np.random.Generator, contours: Sequence[Contour], rate_hz: float
         part = slice(first := rng.integers(len(traced.time_s) - points + 1), first + points)
         higher = min(log_uniform(rng, 0.6, 1.5), top_hz / traced.freq_hz[part].max())
         contour = sim.scale_contour(Contour(traced.time_s[part], traced.freq_hz[part]), start_s=0, higher=higher)
+    elif rng.random() < 0.12:  # a regular trill, whose every turn fits the next
+        time_s = np.arange(0, rng.uniform(0.2, 0.7), 0.002)
+        turns = log_uniform(rng, 150, 1200) * np.sin(2 * np.pi * log_uniform(rng, 6, 30) * time_s + rng.uniform(0, 7))
+        contour = Contour(time_s, rng.uniform(5000, 16_000) + turns + rng.normal(0, 1500) * rng.integers(2) * time_s)
     else:
         contour = sim.random_contour(rng, duration_s=(0.09, 0.9), band_hz=(3500, min(top_hz, 30_000)))
-    if rng.random() < 0.4:  # straight between a few points, as if traced by hand
-        knots_s = np.linspace(0, contour.end_s, 2 + int(contour.end_s / log_uniform(rng, 0.01, 0.08)))
-        knots_hz = np.interp(knots_s, contour.time_s, contour.freq_hz) + rng.normal(0, 35, len(knots_s))
-        contour = Contour(contour.time_s, np.interp(contour.time_s, knots_s, knots_hz))
-    return contour
+    return sim.roughen_contour(contour, rng, log_uniform(rng, 0.01, 0.08), 35) if rng.random() < 0.4 else contour
 
 
 def _voice(rng: np.random.Generator, contour: Contour) -> sim.Voice:
@@ -213,10 +234,23 @@ def _add_pulsed_call(draft: _Draft) -> None:
     start_s, snr_db = draft.start_s(contour.duration_s, delay_s), rng.uniform(4, 32)
     response = _harbour if rng.random() < 0.7 else sim.random_echoes
     speed = log_uniform(rng, 0.01, 2) / 1500 * min(draft.max_delay_s / 0.1, 1)
+    rasp = _rasp(draft, start_s, contour.duration_s) * 10 ** ((snr_db - rng.uniform(10, 35)) / 20)
     for channel in (0, 1):
         arrival_s, stretch = start_s + channel * delay_s, 1 + speed * rng.normal()
-        _add_voice(draft, channel, voice, arrival_s, stretch, response(rng, draft.rate_hz), snr_db + rng.normal(0, 2))
+        echoes = response(rng, draft.rate_hz)
+        _add_voice(draft, channel, voice, arrival_s, stretch, echoes, snr_db + rng.normal(0, 2))
+        heard = sim.convolve(rasp, echoes / np.linalg.norm(echoes))[: len(rasp)]
+        draft.sound[channel] += _shifted(heard, channel * delay_s * draft.rate_hz)
     draft.note(contour, start_s, delay_s)
+
+
+def _rasp(draft: _Draft, start_s: float, duration_s: float) -> np.ndarray:
+    """The noisy part of a pulsed call, which swells and fades, at about the level of the background."""
+    rng, time_s = draft.rng, np.arange(draft.noise.shape[1]) / draft.rate_hz
+    knots_s = np.linspace(start_s, start_s + duration_s, 12)
+    level = np.interp(time_s, knots_s, np.pad(rng.lognormal(-0.5, 0.8, 10), 1)).astype(np.float32)
+    sound = sim.coloured_noise(rng, len(time_s), db_per_octave=rng.uniform(-2, 1), ripple_db=4)
+    return sound * level * np.float32(sim.typical_level(draft.noise[0]) / sound.std())
 
 
 def _broadband_sound(draft: _Draft) -> np.ndarray:

@@ -36,7 +36,7 @@ def train_tracer(
     preset: Preset | None = None,
     start_from: Path | None = None,
     steps: int | None = None,
-    examples: int = 2200,
+    examples: int = 4500,
     learning_rate: float | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -66,7 +66,7 @@ def train_tracer(
     network = RidgeNetwork()
     if start_from:
         load_weights(network, (learned.SHIPPED if str(start_from) == "tracer" else Path(start_from)) / learned.RIDGES)
-    steps = steps or (3000 if start_from else 56_000)
+    steps = steps or (3000 if start_from else 126_000)
     total = steps + 3 * examples
     # This checkpoint holds no weights. It says that the later networks, which are quick, are still to be trained.
     unfinished = output / "unfinished.checkpoint"
@@ -125,7 +125,7 @@ def _train_the_rest(
     tidying.train_classifier(examples, 1, output / learned.JOINS, recipe, epochs=12, seed=seed)
 
     examples = [refine_examples(scene, found) for scene in scenes() if len(found := filled(scene))]
-    train_refiner(examples, output / learned.REFINE, recipe, epochs=9, seed=seed)
+    train_refiner(examples, output / learned.REFINE, recipe, epochs=8, seed=seed)
 
     examples = list(map(judged, scenes()))
     for verdict in verdicts:

@@ -17,7 +17,7 @@ from stenella.whistles.pieces import Pieces
 from stenella.whistles.ridges import FRAMES_A_ROW
 from stenella.whistles.strips import strips
 
-_WIDTH, _DILATIONS = 48, (1, 2, 4, 8, 1)
+_WIDTH, _DILATIONS = 64, (1, 2, 4, 8, 1)
 _BATCH, _ROWS = 16, 192
 _NEAR_BINS = 2.8
 _SWITCH_COST = 2.5  # in rows: a path must follow a sound for longer than this to be on it

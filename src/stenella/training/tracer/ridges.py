@@ -22,7 +22,7 @@ _FIRST_SCENES, _STEPS_A_SCENE, _MOST_SCENES = 150, 7, 5000
 
 
 class RidgeNetwork(nn.Module):
-    """A three-level U-Net of about 2,300 multiplications for each cell of the spectrogram."""
+    """A three-level U-Net of about 2,600 multiplications for each cell of the spectrogram."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -32,6 +32,7 @@ class RidgeNetwork(nn.Module):
         self.middle = nn.ModuleList(nn.Conv2d(48, 48, 3, 1, 1) for _ in range(2))
         self.to_coarse = nn.Conv2d(48, 48, 3, (2, 1), 1)
         self.coarse = nn.Conv2d(48, 48, (5, 1), 1, (4, 0), dilation=(2, 1))
+        self.far = nn.ModuleList(nn.Conv2d(48, 48, 3, 1, 1) for _ in range(2))
         self.from_middle = nn.Conv2d(48, 32, 1)
         self.head = nn.Conv2d(32, OUTPUTS, 1)
         assert self.head.bias is not None
@@ -43,7 +44,8 @@ class RidgeNetwork(nn.Module):
         middle = self.to_middle(fine).relu()
         middle = (self.middle[0](middle) + middle).relu()
         coarse = self.to_coarse(middle).relu()
-        coarse = (self.coarse(coarse) + coarse).relu()
+        for layer in (self.far[0], self.coarse, self.far[1]):
+            coarse = (layer(coarse) + coarse).relu()
         middle = middle + functional.interpolate(coarse, scale_factor=(2.0, 1.0))
         middle = (self.middle[1](middle) + middle).relu()
         fine = (fine + functional.interpolate(self.from_middle(middle), scale_factor=2.0)).relu()

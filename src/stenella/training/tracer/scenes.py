@@ -159,7 +159,7 @@ def _add_chorus(stage: _Stage, material: Material, duration_s: float) -> None:
         start_s = (rng.choice(bursts_s) + spread_s * rng.normal()) % (duration_s + 0.2) - 0.3
         repeats = int(rng.integers(2, 6)) if rng.random() < 0.08 else 1
         bout = sim.repeat_contour(sim.scale_contour(shape, start_s=start_s), rng, repeats)
-        for contour in _in_parts(bout[0], rng) if repeats == 1 and rng.random() < 0.17 else bout:
+        for contour in _in_parts(bout[0], rng) if repeats == 1 and rng.random() < 0.26 else bout:
             count -= 1
             if contour.start_s > duration_s or contour.freq_hz.max() > 0.6 * stage.rate_hz:
                 continue
@@ -177,7 +177,7 @@ def _add_chorus(stage: _Stage, material: Material, duration_s: float) -> None:
 def _in_parts(contour: Contour, rng: np.random.Generator) -> list[Contour]:
     """One shape as a series of separate whistles, with silences between."""
     breaks_s = np.sort(rng.uniform(contour.start_s, contour.end_s, rng.integers(1, 4)))
-    silent = np.abs(contour.time_s[:, None] - breaks_s) < [log_uniform(rng, 0.006, 0.1) for _ in breaks_s]
+    silent = np.abs(contour.time_s[:, None] - breaks_s) < [log_uniform(rng, 0.003, 0.08) for _ in breaks_s]
     part = np.where(silent.any(axis=1), -1, np.searchsorted(breaks_s, contour.time_s))
     parts = [part == number for number in range(len(breaks_s) + 1)]
     return [Contour(contour.time_s[each], contour.freq_hz[each]) for each in parts if each.sum() > 5] or [contour]
@@ -225,6 +225,8 @@ def _shape(material: Material, stage: _Stage) -> Contour:
     else:
         durations_s = (0.04, 0.2) if rng.random() < 0.2 else (0.12, 1.8)
         shape = sim.random_contour(rng, duration_s=durations_s, band_hz=(3500, rng.choice([24_000, 24_000, 40_000])))
+    if rng.random() < 0.2:
+        shape = sim.roughen_contour(shape, rng, log_uniform(rng, 0.008, 0.06), log_uniform(rng, 15, 130))
     if stage.scale != DOLPHIN:
         room_hz = stage.top_hz - stage.scale.low_hz - 250
         rise_hz = (shape.freq_hz - shape.freq_hz.min()) * log_uniform(rng, 0.15, 1)
