@@ -20,7 +20,7 @@ import psutil
 from playwright.sync_api import Page, sync_playwright
 
 import stenella
-from stenella.results import csvtext
+from stenella.results import csvtext, edits
 from stenella.results.folder import write_run
 
 MINUTES, WHISTLES, POINTS = 600, 1_000_000, 8
@@ -71,7 +71,7 @@ def lengthen(minute: stenella.Results, folder: Path) -> None:
                     rows[column] = np.array(paths, str)[copy // each]
                 file.writelines(csvtext.rows(rows, list(table)))
     shutil.copy(minute.folder / "hydrophones.csv", folder)
-    write_run(folder, minute.run)
+    write_run(folder, minute.run | {"tables": edits.digests(folder)})
 
 
 def cpu_s() -> np.ndarray:

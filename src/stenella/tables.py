@@ -32,7 +32,7 @@ _UNITS = ("m", "deg", "dd", "metres", "meters", "degrees")  # a header may add t
 _SECONDS = ("sec", "secs", "seconds")
 _OTHER_UNITS = ("km", "cm", "mm", "ft", "feet", "fathoms", "nmi", "ms", "msec", "us", "µs", "μs", "min", "khz", "fts")
 
-_UNIT_CELL = r"(?i)|[(\[]\D*[)\]]|m|s|m/s|hz|ppm|psu|utc|°c?|deg\w*"
+_UNIT_CELL = r"(?i)|-|[(\[]\D*[)\]]|m|s|m/s|hz|ppm|psu|utc|°c?|deg\w*"
 _THOUSANDS = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _PLAIN = r"[+-]?\d*{0}\d+(?:[eE][+-]?\d+)?"
 _DAY_AND_MONTH = r"^(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}\b"

@@ -17,6 +17,7 @@ from stenella.records import Channel, Contour
 
 _LOUD_NATS = 40  # noise alone reaches about 15; a ridge this good overshadows the paths that end after it
 _LOUD_CELL_NATS, _MOST_RIDGES = 5.0, 32  # the loudest cell of a frame of noise has about 3.5
+_EMPTY = 1e-6  # bins 60 dB under most hold only what a codec left, which may be the same on both channels
 _LEAD_NATS = 15  # a scrap counts for no more than this above what the other hydrophone gives it
 _CLEAR_SIGMAS = 4.2
 _ROOM_FRAMES, _ROOM_BINS = 64, 32  # how far the joint trace may grow beyond its scrap
@@ -54,6 +55,8 @@ def listen(channel: Channel) -> Heard:
     first_bin = int(channel.band_hz[0] / channel.bin_hz)
     sharp, nats = contrast(channel.snr)
     evidence = nats[:, first_bin:-1]  # noise in the Nyquist bin is not exponential
+    noise = channel.noise[first_bin:-1]
+    evidence[:, noise < _EMPTY * np.sort(noise)[len(noise) * 3 // 4]] = NOISE_NATS
     gains = np.minimum(evidence.max(axis=1) - _LOUD_CELL_NATS, 3)
     loud = best_run(gains)
     heard = Heard(channel, replace(channel, snr=sharp), first_bin, evidence, [], gains[loud].sum() < _LOUD_NATS / 2)

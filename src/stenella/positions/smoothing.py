@@ -14,6 +14,7 @@ _AGILITIES, _LOG_ODDS = np.array([0.003, 0.03, 0.3, 3.0, 30.0]), np.array([-3.0,
 _MODEL = tracking.constant_velocity(AGILITY, [20.0] * 3)  # a vague first speed, since it is scaled with the agility
 _STRAY_CHI2 = 9.0
 _FEWEST_TO_JUDGE, _LEAST_TIMING = 30, 0.2
+_UNSEEN = 1.4  # neighbouring calls share their echoes, so a track does not show all of their variance; from simulation
 _OPEN_DEPTH = 0.3  # a depth whose sigma is over this share of the prior's comes mostly from the prior
 _SAME_PRIOR = 10.0  # so many such depths count as one
 
@@ -101,7 +102,7 @@ def _borne_out(miss_m: np.ndarray, covariance: np.ndarray) -> float:
         return 1.0
     chi2 = np.sum(miss_m * np.linalg.solve(covariance, miss_m[..., None])[..., 0], axis=1)
     share = np.quantile(chi2, 0.9) / (-2 * np.log(0.1))
-    return float(max(share, _LEAST_TIMING)) if share < 1 - 2 / np.sqrt(len(chi2)) else 1.0
+    return float(np.clip(_UNSEEN * share, _LEAST_TIMING, 1))
 
 
 def _outer(vectors: np.ndarray) -> np.ndarray:
