@@ -19,7 +19,7 @@ from stenella.dsp import prepare
 from stenella.records import Delay
 from stenella.settings.tracing import PRESETS, Scale, scale_for
 
-_SURE, _SHARP_HOPS, _SHARED_SIGMAS = 0.9, 0.03, 9
+_SURE, _LIKELY, _SHARP_HOPS, _SHARED_SIGMAS = 0.9, 0.85, 0.03, 9
 _QUICK_NATS = 50  # a fainter call's first sighting is too often noise
 _PULSED = math.log1p(8)  # a call with this many cells beside its ridge may be better timed as broadband sound
 _LOUD_NATS = 120  # a fainter call may have parts that only the tracer can follow
@@ -86,7 +86,8 @@ class Clip:
     def __init__(
         self, audio: np.ndarray, rate_hz: float, scale: Scale | None = None, model: Path | None = None
     ) -> None:
-        peak = np.maximum(audio.max(axis=1), -audio.min(axis=1).astype(float))
+        highest, lowest = audio.max(axis=1), audio.min(axis=1)
+        peak, self.alive = np.maximum(highest, -lowest.astype(float)), highest > lowest
         self.audio = np.multiply(
             audio, (1 / np.where(peak > 0, peak, 1)).astype(np.float32)[:, None], dtype=np.float32, order="C"
         )
@@ -100,7 +101,7 @@ class Clip:
         def chosen(found: list[Candidate]) -> Delay:
             return choose(found, self.scale.hop_s, model=self.model, curve_to_s=max_delay_s if curve else None)
 
-        if not (np.ptp(self.audio[reference]) and np.ptp(self.audio[channel])):
+        if not (self.alive[reference] and self.alive[channel]):
             return UNKNOWN
         if leads := self.tonal(reference, channel, max_delay_s, deep=False):
             quick = chosen([each for lead in leads for each in lead.readings])
@@ -153,9 +154,10 @@ class Clip:
     def _settles(self, reference: int, channel: int, lead: Lead, quick: Delay) -> bool:
         """Whether a deep search could hardly better a quick look: it is sharp, or there is no more to time it by."""
         chance = quick.confidence + sum(lag.probability for lag in quick.others)
-        if chance < _SURE or lead.readings[0].features["richness"] > _PULSED:
+        if chance < _LIKELY or lead.readings[0].features["richness"] > _PULSED:
             return False
-        if quick.confidence > _SURE and quick.sigma_s < _SHARP_HOPS * self.scale.hop_s:
+        sharp_hops = _SHARP_HOPS * (3 if lead.sighting.nats > 8 * _LOUD_NATS else 1)  # so loud a call was traced whole
+        if quick.confidence > _SURE and quick.sigma_s < sharp_hops * self.scale.hop_s:
             return True
         if lead.sighting.nats < _LOUD_NATS:
             return False

@@ -56,7 +56,7 @@ def listen(channel: Channel) -> Heard:
     sharp, nats = contrast(channel.snr)
     evidence = nats[:, first_bin:-1]  # noise in the Nyquist bin is not exponential
     noise = channel.noise[first_bin:-1]
-    evidence[:, noise < _EMPTY * np.sort(noise)[len(noise) * 3 // 4]] = NOISE_NATS
+    evidence[:, np.flatnonzero(noise < _EMPTY * np.sort(noise)[len(noise) * 3 // 4])] = NOISE_NATS
     gains = np.minimum(evidence.max(axis=1) - _LOUD_CELL_NATS, 3)
     loud = best_run(gains)
     heard = Heard(channel, replace(channel, snr=sharp), first_bin, evidence, [], gains[loud].sum() < _LOUD_NATS / 2)

@@ -9,6 +9,7 @@ from scipy import fft
 from stenella.compiled import kernel
 from stenella.dsp.background import divide_by_background
 from stenella.errors import StenellaError
+from stenella.memory import empty_floats
 from stenella.records import Channel
 from stenella.settings.tracing import Scale
 
@@ -58,7 +59,7 @@ def hann(size: int) -> np.ndarray:
 def power_spectrogram(samples: np.ndarray, hop: int, bins: int) -> np.ndarray:
     """The lowest `bins` of |rfft|² in Hann frames of two hops, centred on every multiple of `hop`: (frame, bin)."""
     window = hann(2 * hop)
-    power = np.empty((len(samples) // hop + 1, bins), np.float32)
+    power = empty_floats(len(samples) // hop + 1, bins)
     frames = np.empty((max(_CHUNK_SAMPLES // (2 * hop), 8), 2 * hop), np.float32)
     for first in range(0, len(power), len(frames)):
         rows = power[first : first + len(frames)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
+from stenella.memory import empty_floats
 from stenella.recordings.files import READ_ERRORS, reason
 from stenella.recordings.timeline import Piece, Source, Stretch
 
@@ -72,7 +73,7 @@ def read(excerpt: Excerpt, highest_rate_hz: float) -> Sound:
     blocks = _clean_blocks(excerpt, damage)
     if lowering:
         blocks = _lowered(blocks, excerpt.rate_hz, rate_hz, len(excerpt.channels))
-    samples = [np.empty(round(excerpt.frames * rate_hz / excerpt.rate_hz), np.float32) for _ in excerpt.channels]
+    samples = [empty_floats(round(excerpt.frames * rate_hz / excerpt.rate_hz)) for _ in excerpt.channels]
     done = 0
     for block in blocks:
         count = min(len(block), len(samples[0]) - done)

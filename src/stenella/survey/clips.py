@@ -13,6 +13,7 @@ import pandas as pd
 from stenella.delays import default
 from stenella.delays.registry import Estimator, estimator
 from stenella.errors import StenellaError
+from stenella.memory import keep_small_blocks
 from stenella.recordings import find_audio, read_audio
 from stenella.records import Delay
 from stenella.results.folder import check_file_free, write_csv
@@ -108,7 +109,7 @@ def _check_free(output: Path, overwrite: bool) -> None:
 
 
 def _file_rows(path: Path, *, max_delay_s: float, measure: Measure) -> list[Row]:
-    np.empty(30 << 20, np.uint8)  # once it has freed a block this large, glibc keeps smaller ones for the next clip
+    keep_small_blocks()
     try:
         audio, rate_hz = read_audio(path, 0, LONGEST_S + 1)
         return _rows(str(path), audio, rate_hz, max_delay_s, measure)
