@@ -5,6 +5,7 @@ probability for none being right. That mixture is the posterior of the delay (a 
 """
 
 import math
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,14 +72,19 @@ def reach_of(bounds_s: tuple[float, float], hop_s: float) -> float:
 def table(found: list[Candidate], hop_s: float) -> np.ndarray:
     """The network's input: (reading, feature)."""
     rows = np.zeros((len(found), len(FEATURES)), np.float32)
-    for row, candidate in zip(rows, found, strict=True):
-        row[[_COLUMNS[name] for name in candidate.features]] = list(candidate.features.values())
+    for row, (*_, features) in zip(rows, found, strict=True):
+        row[_places(tuple(features))] = np.fromiter(features.values(), np.float32, len(features))
     delay, sigma = np.array([each[:2] for each in found]).T / hop_s
     rows[:, _COLUMNS["sigma"]] = np.log(np.clip(sigma, 1e-5, 10))
     agree = np.abs(delay[:, None] - delay) < _AGREEING_HOPS
     rows[:, _COLUMNS["agreeing"]] = np.log(agree.sum(axis=1))
     rows[:, _COLUMNS["doubled"]] = (agree @ rows[:, _METHODS] > 0).sum(axis=1) / 2
     return rows
+
+
+@cache
+def _places(names: tuple[str, ...]) -> np.ndarray:
+    return np.array([_COLUMNS[name] for name in names])
 
 
 def choose(
@@ -121,6 +127,7 @@ def _likeliest(posterior: Posterior) -> tuple[float, float]:
     apart = np.abs(centre[:, None] - centre)
     cluster = mass * (apart[((apart < _SAME_HOPS) @ (mass / (1 + scale / _SAME_HOPS))).argmax()] < _SAME_HOPS)
     middle = float(centre[(np.sqrt(np.hypot(apart, scale)) @ cluster).argmin()])
-    covered = Posterior(centre, scale, cluster / cluster.sum()).within(middle, _RADII)
+    own = cluster > 1e-4 * cluster.max()
+    covered = Posterior(centre[own], scale[own], cluster[own] / cluster[own].sum()).within(middle, _RADII)
     most, nearly_all = np.interp([0.9, 0.975], covered, _RADII)
     return middle, float(max(most / 1.645, nearly_all / 3))
