@@ -14,7 +14,9 @@ _AGILITIES, _LOG_ODDS = np.array([0.003, 0.03, 0.3, 3.0, 30.0]), np.array([-3.0,
 _MODEL = tracking.constant_velocity(AGILITY, [20.0] * 3)  # a vague first speed, since it is scaled with the agility
 _STRAY_CHI2 = 9.0
 _FEWEST_TO_JUDGE, _LEAST_TIMING = 30, 0.2
-_UNSEEN = 1.4  # neighbouring calls share their echoes, so a track does not show all of their variance; from simulation
+# Neighbouring calls share their echoes. So they predict each other with more variance than if they were independent,
+# and a track does not show all of theirs. Both factors were set on simulated pods.
+_SHARED, _UNSEEN = 3.0, 1.2
 _OPEN_DEPTH = 0.3  # a depth whose sigma is over this share of the prior's comes mostly from the prior
 _SAME_PRIOR = 10.0  # so many such depths count as one
 
@@ -79,7 +81,7 @@ def smooth_tracks(site: Site, places: Places, track: np.ndarray) -> tuple[Tracks
     state[:, 2] = state[:, 2].clip(*site.z_range_m)
     weight = np.bincount(track, points.weight)[track] / np.bincount(track)[track]
     tracks = Tracks(track, points.call, points.time_s, state[:, :3], np.sqrt(variance.clip(0)), state[:, 3:], weight)
-    return tracks, Expected(rows[told], (points.place_m - miss_m)[told], timing * others[told], timing)
+    return tracks, Expected(rows[told], (points.place_m - miss_m)[told], _SHARED * timing * others[told], timing)
 
 
 def _smooth(points: Places, track: np.ndarray, noise: np.ndarray, agility: np.ndarray) -> _Smoothed:
