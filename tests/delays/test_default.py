@@ -150,6 +150,17 @@ def test_a_ship_rules_only_when_there_is_no_call():
     assert_right(estimate(noise(6) + both, 0.017), 0.0151, within_s=1e-5)
 
 
+def test_an_echo_too_near_to_resolve_biases_a_narrow_call_less_than_it_does_correlation():
+    narrow, errors_s = Contour(ARCH.time_s[:120], 9000 + 250 * np.sin(14 * TIME_S[:120])), []
+    for seed, lag_s in enumerate(np.linspace(0.002, 0.009, 10)):
+        audio = pair(seed, voice(narrow), 26, 0.004, response=echo(lag_s, -0.7))
+        envelope = np.abs(signal.hilbert(signal.correlate(audio[1], audio[0])))
+        errors_s.append([estimate(audio, 0.02).delay_s - 0.004, (envelope.argmax() - COUNT + 1) / RATE_HZ - 0.004])
+
+    own_s, plain_s = np.median(np.abs(errors_s), axis=0)
+    assert own_s < min(plain_s / 3, 1e-4)
+
+
 def test_harmonics_are_pooled():
     """A nearly flat call, which one ridge cannot time, with a different echo on each channel."""
     flat = Contour(ARCH.time_s, 1400 + 12 * np.sin(9 * TIME_S))

@@ -51,8 +51,11 @@ def test_ellipses_stay_true_when_tracks_sharpen_them(sea, rng, star, wander, spr
 def test_tracks_narrow_ellipses_whose_delays_were_timed_better_than_declared(sea, rng, star):
     _, time_s, place_m = swim(rng, 12, 100, wander=0)
     table = sea.delays(sea.arrive(time_s, place_m, sea.star_m), rng, 2e-4)
-    table["sigma_s"] *= 2  # which, taken at its word, puts 99.999% inside
-    assert 0.9 < sea.judged(locate_delays(table, star).tables["positions"], place_m)["inside"].mean() < 0.99
+    true, doubled = (
+        locate_delays(table.assign(sigma_s=factor * table["sigma_s"]), star).tables["positions"] for factor in (1, 2)
+    )
+    assert doubled["sigma_x_m"].median() < 1.3 * true["sigma_x_m"].median()  # taken at its word, it would be twice
+    assert sea.judged(doubled, place_m)["inside"].mean() > 0.9
 
 
 def test_a_track_shows_up_an_echo_that_four_hydrophones_cannot(sea, rng, star):

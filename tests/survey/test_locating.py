@@ -92,3 +92,19 @@ def test_bad_delays_are_refused_by_row(array, delays, column, value, message):
 def test_one_hydrophone_on_two_channels_is_named(array, delays):
     delays.loc[delays["hydrophone"] == "C", "delay_s"] = 0
     assert "A and C have no delay between them" in stenella.locate(delays, array=array, **EXACT).run["faults"][0]
+
+
+def test_a_line_of_hydrophones_gives_each_side_once(tmp_path):
+    places_m, rng = np.array([[x, 0, -20.0] for x in (0, 300, 600, 900)]), np.random.default_rng(0)
+    pd.DataFrame(places_m, columns=list("xyz")).assign(name=list("ABCD")).to_csv(tmp_path / "line.csv", index=False)
+    rows = []
+    for call in range(40):
+        place_m = [rng.uniform(100, 800), rng.uniform(200, 400), -rng.uniform(0, 60)]
+        at = np.linalg.norm(places_m - place_m, axis=1) / 1500 + rng.normal(0, 1e-4, 4)
+        rows += [(call, 100 * call, "A", "ABCD"[other], at[other] - at[0], 1.4e-4) for other in (1, 2, 3)]
+    delays = pd.DataFrame(rows, columns=["call", "time_s", "reference", "hydrophone", "delay_s", "sigma_s"])
+
+    positions = stenella.locate(delays, array=tmp_path / "line.csv", water_depth=200).positions
+
+    assert positions.groupby("call").size().tolist() == [2] * 40
+    assert positions["weight"].to_numpy() == pytest.approx(0.5, abs=0.02)

@@ -92,6 +92,7 @@ def _place(site: Site, arrivals: Arrivals, numbers: np.ndarray) -> Placed:
     found = solve(site, arrivals)
     kept, unsure = _leave_out_bad_arrivals(site, arrivals, found)
     good = arrivals.where(kept)
+    found.log_density[_repeated(found)] = -np.inf
     fit, spare = chance(good, found), np.maximum(good.delay_counts - 3, 1)
     weight = np.exp(found.log_density - np.nan_to_num(found.total_log_density, neginf=0)[:, None])
 
@@ -125,6 +126,13 @@ def _place(site: Site, arrivals: Arrivals, numbers: np.ndarray) -> Placed:
     residual_s = np.where(one_island, departure_s - arrivals.mean(departure_s, trust)[arrivals.call], np.nan)
     azimuth_deg = np.where(reason == Reason.NO_RANGE, _azimuths_deg(site, good, found), np.nan)
     return Placed(places, reason, azimuth_deg, residual_s, ~kept & placed[arrivals.call])
+
+
+def _repeated(found: Solutions) -> np.ndarray:
+    """Solutions within a third of a sigma of an earlier one. Minima at several depths can lie on one ridge."""
+    sigma_m = np.sqrt(np.diagonal(found.covariance, axis1=2, axis2=3).clip(0))
+    same = (np.abs(found.place_m[:, :, None] - found.place_m[:, None]) < sigma_m[:, None] / 3).all(axis=3)
+    return np.tril(same, -1).any(axis=2)
 
 
 def lasting_variance(site: Site, arrivals: Arrivals) -> np.ndarray:
