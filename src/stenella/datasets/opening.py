@@ -1,6 +1,5 @@
 """From the names and files that a user gives to data sets."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ from stenella.datasets.stored import StoredDataset, read_dataset, write_dataset
 from stenella.datasets.whistles import CONTOUR_SUFFIXES, read_whistles, synthetic_whistles
 from stenella.errors import StenellaError
 from stenella.recordings import find_audio
+from stenella.recordings.search import Paths, listed
 
 Dataset = MadeDataset | StoredDataset
 Source = str | int | Path  # a recipe's name, a stored data set's folder, or a table of clips
-Paths = str | Path | Sequence[str | Path]
 
 _SYNTHETIC_WHISTLES, _MOST_SYNTHETIC = 1500, 1_000_000
 
@@ -65,7 +64,7 @@ def open_datasets(
     if not recipes and (contours or audio or noise or synthetic):
         raise StenellaError("Contours and noise serve only recipes. A data set that is already made has its own.")
     if recipes:
-        whistles = read_whistles(_contour_files(_listed(contours)), _audio_files(audio))
+        whistles = read_whistles(_contour_files(listed(contours)), _audio_files(audio))
         whistles += synthetic_whistles(_SYNTHETIC_WHISTLES * (not contours) if synthetic is None else synthetic)
         noises = read_noises(_audio_files(noise)) if noise else synthetic_noises()
         if (species := changes.get("species")) and not any(whistle.species == species.lower() for whistle in whistles):
@@ -85,12 +84,8 @@ def open_datasets(
     return opened
 
 
-def _listed(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
-
-
 def _audio_files(paths: Paths) -> list[Path]:
-    return find_audio(_listed(paths)) if paths else []
+    return find_audio(listed(paths)) if paths else []
 
 
 def _contour_files(paths: Sequence[Path]) -> list[Path]:

@@ -81,7 +81,7 @@ def shared_beside(waves: np.ndarray, rate_hz: float, reach_s: float, band_hz: tu
     spectra[:, max(round(band_hz[0] / rate_hz * size), 0) : round(band_hz[1] / rate_hz * size)] = 0
     cross = spectra[1] * spectra[0].conj()
     score = around_zero(fft.irfft(cross, size), min(math.ceil(reach_s * rate_hz), size // 2 - 1))
-    return float(np.abs(score).max()) * size / (math.sqrt(2 * float(power_of(cross).sum())) + 1e-30)
+    return float(np.abs(score).max()) / _deviation(power_of(cross), size)
 
 
 def candidates(broadband: Broadband) -> list[Candidate]:
@@ -156,11 +156,16 @@ def _voiced(wave: np.ndarray, hop: int) -> np.ndarray | None:
     return sound_of(cells, snr, chosen) if len(chosen[0]) >= _FEWEST_VOICED else None
 
 
+def _deviation(power: np.ndarray, size: int) -> float:
+    """Of the correlation of unrelated steady noise whose cross-spectrum has this power in each line."""
+    return math.sqrt(2 * float(power.sum())) / size + 1e-30
+
+
 def _view(spectra: np.ndarray, size: int) -> View:
     cross = spectra[1] * spectra[0].conj()
     cross *= 1 / (np.abs(cross[::16]).mean() + np.float32(1e-30))  # or its square might overflow
     power = power_of(cross)
-    deviation = math.sqrt(2 * float(power.sum())) / size + 1e-30
+    deviation = _deviation(power, size)
     edges = (np.maximum(_CYCLES - 0.25 / _WINDOW, 0) * size).astype(int)
     spread = np.add.reduceat(power, edges) / np.maximum(np.diff(edges, append=len(power)), 1)
     score = fft.irfft(cross, size)
@@ -214,7 +219,7 @@ def _direct_paths(broadband: Broadband, best: Candidate) -> list[Candidate]:
     if reach < 16 or cross[reach] < 10 or max(cross[: reach - 8].max(), cross[reach + 9 :].max()) < 0.25 * cross[reach]:
         return []
     own = np.abs(fft.irfft(power_of(broadband.spectra), len(view.score))[:, : reach + 1])
-    deviation = math.sqrt(2 * float(power_of(broadband.spectra[0] * broadband.spectra[1]).sum())) / len(view.score)
+    deviation = _deviation(power_of(broadband.spectra[0] * broadband.spectra[1]), len(view.score))
     found = []
     for each in precursors(cross, *(own / deviation)):
         at = lag + round(each.place) - reach

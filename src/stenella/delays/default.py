@@ -174,8 +174,7 @@ class Clip:
 
 def _rivals(sighting: Sighting, best: Sighting, scale: Scale) -> bool:
     """Whether it is nearly as good at quite another lag, as the next turn of a trill or a second animal is."""
-    apart_s = abs(sighting.lag_s - (best.lag_s if sighting.louder == best.louder else -best.lag_s))
-    return sighting.nats > 0.75 * best.nats and apart_s > 6 * scale.hop_s
+    return sighting.nats > 0.75 * best.nats and abs(sighting.delay_s - best.delay_s) > 6 * scale.hop_s
 
 
 def _lead(sighting: Sighting, pair: tuple[Heard, Heard], max_delay_s: float, context: Features) -> Lead:

@@ -49,6 +49,11 @@ class Sighting(NamedTuple):
     lag_s: float  # arrival at the other minus arrival at the louder
     nats: float
 
+    @property
+    def delay_s(self) -> float:
+        """Arrival at the second hydrophone minus arrival at the first."""
+        return -self.lag_s if self.louder else self.lag_s
+
 
 def listen(channel: Channel) -> Heard:
     """Find ridges only around a plainly loud sound, if there is one, which is five times as quick."""
@@ -179,9 +184,8 @@ def _contour(heard: Heard, first_frame: int, bins: np.ndarray) -> Contour:
 
 def _same(sighting: Sighting, better: Sighting, channel: Channel, *, hops: float) -> bool:
     """Whether most of a sighting lies on a better one, at much the same lag."""
-    swapped = sighting.louder != better.louder
-    if abs((-sighting.lag_s if swapped else sighting.lag_s) - better.lag_s) > hops * channel.hop_s:
+    if abs(sighting.delay_s - better.delay_s) > hops * channel.hop_s:
         return False
-    time_s = sighting.contour.time_s + swapped * sighting.lag_s
+    time_s = sighting.contour.time_s + (sighting.louder != better.louder) * sighting.lag_s
     freq_hz = np.interp(time_s, better.contour.time_s, better.contour.freq_hz, np.inf, np.inf)
     return bool(np.mean(np.abs(freq_hz - sighting.contour.freq_hz) < 3 * channel.bin_hz) > 0.5)

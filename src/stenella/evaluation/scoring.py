@@ -15,6 +15,7 @@ from stenella.exchange.importing import gathered
 from stenella.exchange.marks import Mark
 from stenella.exchange.placing import Placed, place
 from stenella.exchange.reading import NOTHING, read_marks
+from stenella.recordings.search import listed
 from stenella.records import Contour
 from stenella.results.activity import counted
 from stenella.results.loading import Results
@@ -51,7 +52,7 @@ def score(
     source = results.folder if isinstance(results, Results) else Path(results)
     run = Results(source) if (source / RUN).exists() else None
     run = run if run and len(run.timeline) else None
-    marks = _annotations([truth] if isinstance(truth, str | Path) else truth, hydrophone, labels)
+    marks = _annotations(listed(truth), hydrophone, labels)
     boxed = any(isinstance(mark.sound, Box) and mark.expected is not False for mark in marks)
     if run:
         placed = place(marks, run.timeline, {name: run.origin(name) for name in run.run["recordings"]})

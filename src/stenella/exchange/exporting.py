@@ -27,13 +27,12 @@ from stenella.results.activity import counted
 from stenella.results.folder import check_file_free, own_files, replacing
 from stenella.results.loading import Results
 from stenella.results.lookup import rows_by
-from stenella.results.schema import COLUMNS, SPECIES_TABLES
+from stenella.results.schema import ALL_TABLES
 
 Format = Literal["raven", "audacity", "silbido", "rocca", "geojson", "parquet", "csv"]
 Plan = dict[Path, Callable[[BinaryIO], None]]
 
 _ENDINGS = {"raven": ".Table.1.selections.txt", "audacity": ".txt", "silbido": ".det"}
-_TABLES = (*COLUMNS, *SPECIES_TABLES)
 _CONTOURS_AT_ONCE = 5000
 
 
@@ -59,8 +58,9 @@ def export(
         plan = _rocca(results, output, is_file)
     else:
         plan = _annotations(results, to, output, is_file)
+    spared = [*own_files(results.folder), *inputs]
     for path in plan:
-        check_file_free(path, [*own_files(results.folder), *inputs], overwrite=overwrite)
+        check_file_free(path, spared, overwrite=overwrite)
     (output.parent if is_file else output).mkdir(parents=True, exist_ok=True)
     for path, write in plan.items():
         with replacing(path) as file:
@@ -72,7 +72,7 @@ def _parquet(results: Results, output: Path, is_file: bool) -> Plan:
     if is_file:
         name = "positions" if results.run.get("command") == "locate" else "whistles"
         return {output: partial(write_parquet, results=results, name=name)}
-    names = [name for name in _TABLES if (results.folder / f"{name}.csv").exists()]
+    names = [name for name in ALL_TABLES if (results.folder / f"{name}.csv").exists()]
     return {output / f"{name}.parquet": partial(write_parquet, results=results, name=name) for name in names}
 
 

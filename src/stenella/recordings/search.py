@@ -25,9 +25,13 @@ PACKED = {
 _SYSTEM_FOLDERS = frozenset({"$RECYCLE.BIN", "System Volume Information", "__MACOSX", "lost+found", "@eaDir"})
 
 
+def listed(paths: Paths) -> list[Path]:
+    return [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
 def find_audio(paths: Paths) -> list[Path]:
     """List the named files and the audio in the named folders, to any depth. Each file comes once."""
-    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    given = listed(paths)
     found: dict[tuple[Path, str], Path] = {}
     resolved = cache(Path.resolve)
     for path in given:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from stenella.errors import StenellaError
-from stenella.results.schema import COLUMNS, SPECIES_TABLES, TEXT_COLUMNS
+from stenella.results.schema import ALL_TABLES, COLUMNS, TEXT_COLUMNS
 
 _BLOCKS, _BLOCK_BYTES = 256, 16_384
 _ORDERS = {"whistles": ["whistle"], "contours": ["whistle", "time_s"], "delays": ["call"]}  # `lookup` relies on them
@@ -30,7 +30,7 @@ def digest(path: Path) -> str:
 
 
 def digests(folder: Path) -> dict[str, str]:
-    paths = {name: folder / f"{name}.csv" for name in (*COLUMNS, *SPECIES_TABLES)}
+    paths = {name: folder / f"{name}.csv" for name in ALL_TABLES}
     return {name: digest(path) for name, path in paths.items() if path.exists()}
 
 

@@ -13,18 +13,11 @@ from stenella import __version__
 from stenella.errors import StenellaError
 from stenella.recordings.search import is_audio
 from stenella.results import csvtext, edits
-from stenella.results.schema import COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RUN, SPECIES_TABLES, VERDICTS
+from stenella.results.schema import ALL_TABLES, COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RUN, VERDICTS
 
 # All that --overwrite removes. Reviews, saved audio and the user's own files are never touched. run.json goes last,
 # so a folder that was half cleared is still known for what it is.
-_OURS = (
-    JOURNAL,
-    f"{JOURNAL}-wal",
-    f"{JOURNAL}-journal",
-    *(f"{name}.csv" for name in (*COLUMNS, *SPECIES_TABLES)),
-    REPORT,
-    RUN,
-)
+_OURS = (JOURNAL, f"{JOURNAL}-wal", f"{JOURNAL}-journal", *(f"{name}.csv" for name in ALL_TABLES), REPORT, RUN)
 
 
 @contextmanager

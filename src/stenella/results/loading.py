@@ -1,9 +1,12 @@
 """A results folder as DataFrames that plot themselves."""
 
 import csv
+import os
+import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -192,6 +195,22 @@ class Results:
 def load(folder: str | Path) -> Results:
     """Open the folder that `run`, `live`, `locate`, `demo` or `convert` wrote."""
     return Results(folder)
+
+
+def made_in(output: str | os.PathLike[str] | None, make: Callable[[Path], None]) -> Results:
+    """Have `make` fill the folder `output`. With none, it fills one that lasts as long as the returned object."""
+    if output is not None:
+        make(Path(output))
+        return Results(Path(output))
+    folder = Path(tempfile.mkdtemp(prefix="stenella-"))
+    try:
+        make(folder)
+        results = Results(folder)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    weakref.finalize(results, shutil.rmtree, folder, ignore_errors=True)
+    return results
 
 
 def _peek(path: Path) -> tuple[list[str], bool]:

@@ -31,6 +31,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "groups": ("recording", "track", "side", "weight", "abeam_s", "abeam_time", "perpendicular_m", "sigma_m"),
 }
 SPECIES_TABLES = ("species", "encounters")  # written only when a model is given
+ALL_TABLES = (*COLUMNS, *SPECIES_TABLES)
 
 # A hydrophone named 007 or NA keeps its name.
 TEXT_COLUMNS = frozenset(

@@ -1,12 +1,9 @@
 """Positions and tracks from a table of delays: all of `stenella locate`, and the last step of `stenella run`."""
 
-import tempfile
-import weakref
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from pathlib import Path
-from shutil import rmtree
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +19,7 @@ from stenella.positions.pipeline import locate_calls
 from stenella.recordings.times import iso, start_time, zone_named
 from stenella.report import write_report
 from stenella.results.folder import check_free, check_spared, read_run, write_results
-from stenella.results.loading import Results, load
+from stenella.results.loading import Results, made_in
 from stenella.results.schema import RUN
 from stenella.settings.run import checked
 from stenella.settings.site import SiteSettings
@@ -83,13 +80,12 @@ def locate(
             "tracks": pd.concat([found.tables[name]["track"] for name in ("positions", "bearings")]).nunique(),
         },
     }
-    folder = Path(output if output is not None else tempfile.mkdtemp(prefix="stenella-"))
-    write_results(folder, found.tables | {"delays": _with_bearings(table, sites)}, run, overwrite=overwrite)
-    write_report(folder)
-    results = load(folder)
-    if output is None:
-        weakref.finalize(results, rmtree, folder, ignore_errors=True)
-    return results
+
+    def make(folder: Path) -> None:
+        write_results(folder, found.tables | {"delays": _with_bearings(table, sites)}, run, overwrite=overwrite)
+        write_report(folder)
+
+    return made_in(output, make)
 
 
 def locate_recordings(

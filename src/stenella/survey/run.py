@@ -4,8 +4,6 @@ import errno
 import hashlib
 import os
 import shutil
-import tempfile
-import weakref
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -20,7 +18,7 @@ from stenella.recordings.saving import save_array
 from stenella.recordings.search import Paths
 from stenella.results.folder import check_spared, clear, locked, write_run
 from stenella.results.journal import Journal, KnownFile, open_journal
-from stenella.results.loading import Results, load
+from stenella.results.loading import Results, made_in
 from stenella.results.schema import COLUMNS, REPORT
 from stenella.settings.run import RunSettings, checked
 from stenella.survey import resuming
@@ -58,19 +56,13 @@ def run(
     workers_for(0, workers)
     if isinstance(audio, np.ndarray) != (rate_hz is not None):
         raise StenellaError("Give `rate_hz` with an array of samples, and only then: files state their own.")
-    folder = Path(output if output is not None else tempfile.mkdtemp(prefix="stenella-"))
-    check_spared(folder, chosen.model_dump().values())
-    try:
+
+    def make(folder: Path) -> None:
+        check_spared(folder, chosen.model_dump().values())
         with locked(folder), resumable(folder), _as_files(audio, rate_hz, folder) as paths:
             _run(paths, folder, chosen, overwrite, workers, scheduler, progress)
-        results = load(folder)
-    except BaseException:
-        if output is None:
-            shutil.rmtree(folder, ignore_errors=True)
-        raise
-    if output is None:
-        weakref.finalize(results, shutil.rmtree, folder, ignore_errors=True)
-    return results
+
+    return made_in(output, make)
 
 
 def _run(

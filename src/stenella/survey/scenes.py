@@ -2,7 +2,7 @@
 
 import shlex
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +17,7 @@ from stenella.errors import StenellaError
 from stenella.exchange import read_contours
 from stenella.positions import Site
 from stenella.recordings import find_audio, read_audio
+from stenella.recordings.search import Paths, listed
 from stenella.recordings.times import start_time
 from stenella.records import Contour
 from stenella.results import csvtext
@@ -29,8 +30,6 @@ from stenella.simulation.layouts import Layout, layout_tables
 from stenella.simulation.recorder import Recorder
 from stenella.simulation.scene import Course, Hydrophone, Scene, Water
 from stenella.survey import scenefiles
-
-Paths = str | Path | Iterable[str | Path]
 
 # Preset -> how much slower and higher its calls are than a dolphin's, and a sample rate that holds them.
 _SPECIES = {"dolphin": (1.0, 1.0, 96_000), "orca": (2.0, 0.25, 48_000), "baleen": (4.0, 0.025, 8000)}
@@ -189,12 +188,8 @@ def _hydrophones(site: Site, duration_s: float) -> list[Hydrophone]:
     return found
 
 
-def _listed(paths: Paths) -> list[str | Path]:
-    return [paths] if isinstance(paths, str | Path) else list(paths)
-
-
 def _shapes(paths: Paths) -> list[Contour]:
-    paths = _listed(paths)
+    paths = listed(paths)
     shapes = [resample_contour(each) for path in paths for each in read_contours(path) if each.duration_s >= 0.1]
     if paths and not shapes:
         raise StenellaError("--contours holds no contour of 0.1 s or longer. Give files of traced whistles.")
@@ -205,7 +200,7 @@ def _noise_clips(
     paths: Paths, count: int, rng: np.random.Generator, rate_hz: int, length_s: float
 ) -> Sequence[np.ndarray]:
     """Return a clip for each hydrophone: made up, or the start of one of the given recordings."""
-    if not (paths := _listed(paths)):
+    if not (paths := listed(paths)):
         return [sea_noise(rng, round(length_s * rate_hz), rate_hz) for _ in range(count)]
     files, clips = find_audio(paths), []
     for number in np.resize(rng.permutation(len(files)), count):

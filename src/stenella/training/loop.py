@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from stenella.errors import StenellaError
+from stenella.results.folder import replacing
 
 Progress = Callable[[int, int, float], None]  # steps done, steps in all, recent mean loss
 Loss = Callable[[np.random.Generator, torch.device], torch.Tensor]
@@ -75,9 +76,8 @@ def fit(
     def save() -> None:
         state.update(model=model.state_dict(), optimizer=stepper.state_dict(), cpu_s=time.process_time() - cpu_origin_s)
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".checkpoint-partial")
-        torch.save(state, partial)
-        partial.replace(path)
+        with replacing(path) as file:
+            torch.save(state, file)
 
     for step in range(state["step"], steps):
         rng = np.random.default_rng([seed, step])
