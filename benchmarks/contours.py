@@ -16,14 +16,14 @@ import soxr
 import stenella
 from stenella import dsp
 from stenella import simulation as sim
+from stenella.ecology.species_model import SpeciesModel
+from stenella.ecology.species_training import confusion, read_encounters
 from stenella.exchange import read_contours
 from stenella.recordings import find_audio, read_audio
 from stenella.settings.tracing import Tracing
-from stenella.training.species import confusion, read_encounters
 from stenella.whistles import find_contours
 from stenella.whistles.ahmed import Ahmed, spectral_peaks
 from stenella.whistles.matching import Score, score_contours
-from stenella.whistles.species import SpeciesModel
 
 RATE, SCENE_S = 96_000, 15
 SWEEPS = {

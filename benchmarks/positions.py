@@ -17,9 +17,8 @@ import numpy as np
 import pandas as pd
 
 import stenella
-from stenella.positions import Site
-from stenella.positions.site import Clock
-from stenella.survey.locating import locate_delays
+from stenella.pipeline.localization import locate_delays
+from stenella.site.geometry import Clock, Site
 
 STAR_M = np.array([[0, 0, -150], [0, 1000, -100], [866, -500, -180], [-866, -500, -120.0]])
 GRID_M = np.array([[x, y, -50 - (x + 3 * y) % 130] for x in range(0, 24_000, 3000) for y in range(0, 12_000, 3000)])

@@ -29,7 +29,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 TIMED_REPORT = """
 import sys, time, pandas, scipy.fft, stenella.results.audio, stenella.settings.tracing  # as any run has
 before_s = time.process_time()
-from stenella.report import write_report
+from stenella.pages.report import write_report
 write_report(sys.argv[1])
 peak_kb = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
 print(f"{time.process_time() - before_s:.2f} s of CPU and {int(peak_kb) // 1024} MB")

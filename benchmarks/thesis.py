@@ -17,16 +17,16 @@ import numpy as np
 import pandas as pd
 
 import stenella
-from stenella.datasets import Dataset, open_datasets
-from stenella.datasets.griffin_lim import griffin_lim
-from stenella.datasets.labels import q_kl
-from stenella.datasets.painting import HOP_SAMPLES, binary_spectrogram, strokes
-from stenella.datasets.recipes import changed
-from stenella.datasets.small import CHIRP_DELAYS, CHIRP_RATE_HZ, CHIRP_SNRS, chirps
 from stenella.delays.registry import ESTIMATORS
-from stenella.evaluation.boxplots import draw_box_plots
-from stenella.evaluation.estimators import summarise
 from stenella.records import Contour
+from stenella.thesis.boxplots import draw_box_plots
+from stenella.thesis.comparison import summarise
+from stenella.thesis.datasets import Dataset, open_datasets
+from stenella.thesis.datasets.griffin_lim import griffin_lim
+from stenella.thesis.datasets.labels import q_kl
+from stenella.thesis.datasets.painting import HOP_SAMPLES, binary_spectrogram, strokes
+from stenella.thesis.datasets.recipes import changed
+from stenella.thesis.datasets.small import CHIRP_DELAYS, CHIRP_RATE_HZ, CHIRP_SNRS, chirps
 from stenella.weights import session
 
 DATA, WORK = map(Path, sys.argv[1:3])

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-Kind = Literal["whistle", "machine"]
+# A `pulsed` call is a stack of bands whose spacing is its pulse rate. `other` is a marked sound with no contour.
+Kind = Literal["whistle", "pulsed", "other", "machine"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,9 @@ class Contour:
     snr_db: np.ndarray | None = None  # in one bin, at each point; unknown for imported and simulated contours
     confidence: float = 1.0  # the probability that it lies on a real sound of its kind
     kind: Kind = "whistle"
-    harmonic_of: int | None = None  # the fundamental's place in the same list of contours
+    harmonic_of: int | None = None  # the fundamental's index in the same list of contours
+    part_of: int | None = None  # for a later loop, a sideband or an echo, the index of its call's main contour
+    label: str = ""  # what a user called it, if it was imported
 
     @property
     def start_s(self) -> float:

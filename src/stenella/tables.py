@@ -20,7 +20,7 @@ import pandas as pd
 
 from stenella.errors import StenellaError
 
-Source: TypeAlias = str | Path | pd.DataFrame
+TableSource: TypeAlias = str | Path | pd.DataFrame
 
 LARGEST_BYTES = 2 << 30
 _HEADER_WITHIN_LINES = 200
@@ -173,7 +173,7 @@ class Table:
 
 
 def read_table(
-    source: Source,
+    source: TableSource,
     required: Sequence[str] = (),
     optional: Sequence[str] = (),
     *,

@@ -7,11 +7,11 @@ import pytest
 
 from stenella import dsp
 from stenella.calls import find_calls
-from stenella.positions import Site
 from stenella.records import Contour
 from stenella.settings.tracing import PRESETS
 from stenella.simulation.recorder import Recorder
-from stenella.simulation.scene import Course, Emission, Hydrophone, Scene, Water
+from stenella.simulation.scene import Course, Emission, Receiver, Scene, Water
+from stenella.site.geometry import Site
 
 RATE_HZ = 48_000
 CALM = Water(surface_gain=(0.1, 0.3), bottom_gain=(0, 0.1), reverberation_db=(-35, -30), fading_db=0, wander_rad=0)
@@ -23,7 +23,7 @@ class Stage:
 
     def __init__(self, calls, places_m=STAR_M, *, water=CALM, clocks_s=None, duration_s=3):
         clocks_s = clocks_s or [0] * len(places_m)
-        hydrophones = [Hydrophone(Course.fixed(place), clock) for place, clock in zip(places_m, clocks_s, strict=True)]
+        hydrophones = [Receiver(Course.fixed(place), clock) for place, clock in zip(places_m, clocks_s, strict=True)]
         emissions = [Emission(number, call[1], call[2] if len(call) > 2 else 14) for number, call in enumerate(calls)]
         self.scene = Scene(hydrophones, [Course.fixed(call[0]) for call in calls], emissions, water, 0)
         self.site = Site.fixed(places_m, z_range_m=(-water.depth_m, 0))

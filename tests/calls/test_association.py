@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from stenella.calls import find_calls
-from stenella.calls.span import Span
-from stenella.positions.site import Clock
+from stenella.calls.array_view import ArrayView
 from stenella.records import Contour
 from stenella.simulation import scale_contour
 from stenella.simulation.scene import Water
+from stenella.site.geometry import Clock
 
 EAST, WEST = (250, 80, -30), (-300, 200, -50)
 RIGHT_S = 0.0005  # far finer than a frame, an echo's lag or the gap to another animal
@@ -185,8 +185,8 @@ def test_on_a_wide_array_only_hydrophones_in_earshot_are_measured(stage, whistle
     grid_m = [(3000 * (at % 8), 3000 * (at // 8), -60 - 20 * (at % 5)) for at in range(32)]
     scene = stage([((4000, 4300, -30), whistle(0.1, 11, 16, 13), 24)], grid_m, duration_s=4)
     heard_db = np.array([scene.scene.heard_db(scene.scene.emissions[0], each) for each in range(32)])
-    searched, slide = set(), Span.slide
-    monkeypatch.setattr(Span, "slide", lambda *given, **more: searched.add(given[2]) or slide(*given, **more))
+    searched, slide = set(), ArrayView.slide
+    monkeypatch.setattr(ArrayView, "slide", lambda *given, **more: searched.add(given[2]) or slide(*given, **more))
 
     (call,) = scene.find({each: [scene.traced(0, each)] for each in np.flatnonzero(heard_db > 8)})
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 from stenella.calls.choice import choose_lags
-from stenella.calls.earshot import neighbours
+from stenella.calls.neighbours import neighbours
 from stenella.calls.pairs import pair_delays
-from stenella.positions import Site
 from stenella.records import Lag
+from stenella.site.geometry import Site
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -32,10 +32,10 @@ def test_lags_that_fit_one_place_beat_likelier_ones_that_do_not(seed, count):
 
 def test_a_doubtful_lag_on_a_lone_pair_is_not_chosen():
     site = Site.fixed([(0, 0, -10), (25, 0, -10)], z_range_m=(-200, 0))
-    span = SimpleNamespace(site=site, greatest_s=site.greatest_delays_s())
+    view = SimpleNamespace(site=site, greatest_s=site.greatest_delays_s())
 
-    assert choose_lags(span, 0, 0.0, {1: [Lag(0.01, 1e-4, 0.3)]}, {}) == {}
-    assert choose_lags(span, 0, 0.0, {1: [Lag(0.01, 1e-4, 0.8)]}, {}) == {1: (0, pytest.approx(0.8))}
+    assert choose_lags(view, 0, 0.0, {1: [Lag(0.01, 1e-4, 0.3)]}, {}) == {}
+    assert choose_lags(view, 0, 0.0, {1: [Lag(0.01, 1e-4, 0.8)]}, {}) == {1: (0, pytest.approx(0.8))}
 
 
 @given(seeds)

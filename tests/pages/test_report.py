@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 import stenella
-from stenella.report import write_report
+from stenella.pages.report import write_report
 from stenella.results.activity import counted
 from stenella.results.folder import write_results
 

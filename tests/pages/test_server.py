@@ -12,10 +12,10 @@ import soundfile
 from PIL import Image
 
 import stenella
+from stenella.pages.viewer.review import precision
 from stenella.results.activity import counted
 from stenella.results.schema import VERDICTS
 from stenella.results.verdicts import read_verdicts
-from stenella.viewer.review import precision
 
 JSON = {"Content-Type": "application/json"}
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from stenella.positions import Site, fit_arrivals
-from stenella.positions.rays import bent_medium
+from stenella.positions import fit_arrivals
+from stenella.site.geometry import Site
+from stenella.site.rays import bent_medium
 
 
 def along_arcs_s(source_m, hydrophone_m, surface_m_s, gradient):

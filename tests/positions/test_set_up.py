@@ -5,9 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stenella.positions import Site
-from stenella.positions.site import Clock
-from stenella.survey.locating import locate_delays
+from stenella.pipeline.localization import locate_delays
+from stenella.site.geometry import Clock, Site
 
 
 def site_with(hydrophones_m, clocks=None):

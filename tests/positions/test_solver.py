@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stenella.positions import Site, fit_arrivals
-from stenella.positions.site import Clock, Route
-from stenella.survey.locating import locate_delays
+from stenella.pipeline.localization import locate_delays
+from stenella.positions import fit_arrivals
+from stenella.site.geometry import Clock, Route, Site
 
 SHALLOW = {"z_range_m": (-60.0, 0.0)}
 

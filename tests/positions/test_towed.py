@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stenella.deployment import read_site
+from stenella.pipeline.localization import locate_delays
 from stenella.settings.site import SiteSettings
-from stenella.survey.locating import locate_delays
+from stenella.site.reading import read_site
 
 
 @pytest.fixture

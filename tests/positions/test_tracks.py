@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stenella.positions import Site
-from stenella.survey.locating import locate_delays
+from stenella.pipeline.localization import locate_delays
+from stenella.site.geometry import Site
 
 
 def swim(rng, animals, duration_s, wander=0.05, spread_m=700):

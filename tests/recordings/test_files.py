@@ -7,7 +7,7 @@ import soundfile
 from stenella import StenellaError
 from stenella.recordings import find_audio, read_audio
 from stenella.recordings.files import probe
-from stenella.recordings.times import iso, zone_named
+from stenella.times import iso, zone_named
 
 PUBLIC = {
     "PAMGuard_resources/20200817_011332.WAV": (250_000, 1, 2_000_000, "2020-08-16T23:13:32Z"),

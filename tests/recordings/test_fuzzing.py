@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import stenella
 from stenella.recordings.files import probe
 from stenella.recordings.names import time_in_name
-from stenella.recordings.times import UnclearTimeError, zone_named
+from stenella.times import UnclearTimeError, zone_named
 
 NASTY = [
     b"\0\0\0\0",

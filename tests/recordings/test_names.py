@@ -7,7 +7,7 @@ import pytest
 
 import stenella
 from stenella.recordings.names import time_in_name
-from stenella.recordings.times import UnclearTimeError, clock_times, iso, zone_named
+from stenella.times import UnclearTimeError, clock_times, iso, zone_named
 
 
 def reading(name, pattern=None):

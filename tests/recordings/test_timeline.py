@@ -13,7 +13,7 @@ from stenella.recordings.files import AudioFile, probe
 from stenella.recordings.recorders import sort_files
 from stenella.recordings.segments import Segment
 from stenella.recordings.timeline import Source, lay_out
-from stenella.recordings.times import Stamp
+from stenella.times import Stamp
 
 START = datetime(2020, 1, 1)
 

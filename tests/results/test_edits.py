@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import stenella
 from stenella import StenellaError
 from stenella.cli.main import app
-from stenella.results.paths import track_rows
+from stenella.results.map_lines import track_rows
 
 QUICK = {"layout": "single", "duration_s": 5, "rate_hz": 48_000, "animals": 3}
 

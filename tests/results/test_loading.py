@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stenella
+from stenella.pages.spectrogram import Spectrogram, decibels
 from stenella.results.activity import covered_s, effort_between, effort_by_hour, time_edges
 from stenella.results.folder import write_csv, write_results
 from stenella.results.lookup import read_numbered
-from stenella.results.paths import hyperbola
-from stenella.results.spectrogram import Spectrogram, decibels
+from stenella.results.map_lines import hyperbola
 
 
 @given(

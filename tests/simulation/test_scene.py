@@ -5,7 +5,7 @@ from scipy import signal
 from stenella.records import Contour
 from stenella.simulation.animals import swim_near, whistles_of
 from stenella.simulation.recorder import Recorder
-from stenella.simulation.scene import Course, Emission, Hydrophone, Scene, Water
+from stenella.simulation.scene import Course, Emission, Receiver, Scene, Water
 from stenella.simulation.truth import true_contours, true_delays
 
 RATE_HZ = 48_000
@@ -25,7 +25,7 @@ def correlation(first, second):
 
 
 def test_audio_is_delayed_by_the_path_and_the_clock():
-    hydrophones = [Hydrophone(Course.fixed((150, 0, -40))), Hydrophone(Course.fixed((0, 450, -40)), 0.05)]
+    hydrophones = [Receiver(Course.fixed((150, 0, -40))), Receiver(Course.fixed((0, 450, -40)), 0.05)]
     scene = Scene(hydrophones, [SOURCE], [Emission(0, SWEEP, 50)], FREE_FIELD, 0)
 
     lag_s, score = correlation(*hear(scene))
@@ -35,7 +35,7 @@ def test_audio_is_delayed_by_the_path_and_the_clock():
 
 
 def test_the_surface_echo_is_inverted_and_comes_from_the_image():
-    hydrophones = [Hydrophone(Course.fixed((60, 0, -40)))]
+    hydrophones = [Receiver(Course.fixed((60, 0, -40)))]
     direct, both = (
         hear(Scene(hydrophones, [SOURCE], [Emission(0, SWEEP, 50)], water, 0))[0]
         for water in (FREE_FIELD, Water(surface_gain=(0.5, 0.5), **STILL))
@@ -52,7 +52,7 @@ def test_a_closing_animal_and_hydrophone_both_raise_the_pitch():
         Course(np.array([0, 10.0]), np.array([[x, 0, -40], [to, 0, -40]])) for x, to in ((0, 30), (300, 250))
     )
     tone = Contour(SWEEP.time_s, np.full(151, 10_000.0))
-    scene = Scene([Hydrophone(towed)], [animal], [Emission(0, tone, 50)], FREE_FIELD, 0)
+    scene = Scene([Receiver(towed)], [animal], [Emission(0, tone, 50)], FREE_FIELD, 0)
 
     spectrum = np.abs(np.fft.rfft(hear(scene)[0]))
 
@@ -63,7 +63,7 @@ def test_a_closing_animal_and_hydrophone_both_raise_the_pitch():
 
 def test_samples_do_not_depend_on_how_they_are_asked_for():
     rng = np.random.default_rng(0)
-    hydrophones = [Hydrophone(Course.fixed((0, 0, -50)), -0.3, 40)]
+    hydrophones = [Receiver(Course.fixed((0, 0, -50)), -0.3, 40)]
     scene = Scene(hydrophones, [swim_near(hydrophones, rng, 3, 200)], whistles_of(0, rng, 3), Water(), 0)
     recorder = Recorder(scene, 0, RATE_HZ, NOISE)
 
@@ -75,7 +75,7 @@ def test_samples_do_not_depend_on_how_they_are_asked_for():
 
 @pytest.mark.parametrize("depth_m", [8, 3000])
 def test_animals_stay_in_the_water_at_a_dolphins_pace(depth_m):
-    course = swim_near([Hydrophone(Course.fixed((0, 0, -5)))], np.random.default_rng(1), 600, depth_m)
+    course = swim_near([Receiver(Course.fixed((0, 0, -5)))], np.random.default_rng(1), 600, depth_m)
 
     assert -depth_m < course.place_m[:, 2].min() < course.place_m[:, 2].max() < 0
     assert np.linalg.norm(np.diff(course.place_m, axis=0) / np.diff(course.time_s)[:, None], axis=1).max() < 7

@@ -8,13 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from stenella.calls.listening import Search
-from stenella.calls.sounds import GAP_HOPS, Sound, offset_if_same
-from stenella.calls.span import Span
+from stenella.calls.array_view import ArrayView
+from stenella.calls.hypotheses import GAP_HOPS, CallHypothesis, offset_if_same
+from stenella.calls.search import Search
 from stenella.calls.support import echo_lag_s, heard_part, plainly_at
 from stenella.calls.traces import FEWEST_POINTS, Traces
-from stenella.positions import Site
 from stenella.records import Call, Channel, Contour, Kind, Lag
+from stenella.site.geometry import Site
 
 _LONGEST_PING_HOPS = 500  # a longer machine sound is an engine's line, which has no delay to speak of
 _MOSTLY = 0.7  # a contour of which less was heard elsewhere is split, and its parts are measured afresh
@@ -35,18 +35,18 @@ def find_calls(channels: Sequence[Channel | None], contours: Contours, site: Sit
     """
     if not (any(contours) or any(hints)):
         return []
-    gathering = _Gathering(Span(channels, site), contours)
-    gathering.follow_contours()
-    if len(gathering.span.live) > _CONFIRMING:
-        gathering.follow_hints(hints)
-    return gathering.calls()
+    association = _Association(ArrayView(channels, site), contours)
+    association.follow_contours()
+    if len(association.view.live) > _CONFIRMING:
+        association.follow_hints(hints)
+    return association.calls()
 
 
-class _Gathering:
-    def __init__(self, span: Span, contours: Contours) -> None:
-        self.span = span
-        self.traces = {hydrophone: Traces(channel, contours[hydrophone]) for hydrophone, channel in span.live.items()}
-        self.sounds: dict[int, Sound] = {}  # by the number with which each owns points
+class _Association:
+    def __init__(self, view: ArrayView, contours: Contours) -> None:
+        self.view = view
+        self.traces = {hydrophone: Traces(channel, contours[hydrophone]) for hydrophone, channel in view.live.items()}
+        self.sounds: dict[int, CallHypothesis] = {}  # by the number with which each owns points
         self.waiting: list[tuple[float, int, int, int]] = []
 
     def follow_contours(self) -> None:
@@ -65,14 +65,16 @@ class _Gathering:
         found = []
         for hydrophone, ridges in enumerate(hints):
             if alone := [ridge for ridge in ridges if not self._amid(hydrophone, ridge)]:
-                traces = Traces(self.span.live[hydrophone], alone)
+                traces = Traces(self.view.live[hydrophone], alone)
                 found += [(traces.strength(points), hydrophone, traces.contour(points)) for points in traces.wholes()]
         for strength, hydrophone, seed in sorted(found, key=lambda hint: -hint[0]):
             if strength >= _FAINTEST_HINT and not self._amid(hydrophone, seed):
-                search = Search(self.span, hydrophone, seed)
+                search = Search(self.view, hydrophone, seed)
                 lags = {other: lag for other, lag in search.lags().items() if lag.probability > _CONFIRMED}
                 if len(lags) >= _CONFIRMING:
-                    self._add(Sound(hydrophone, seed.start_s, seed.end_s, search.template.middle_s, lags), seed)
+                    self._add(
+                        CallHypothesis(hydrophone, seed.start_s, seed.end_s, search.template.middle_s, lags), seed
+                    )
 
     def calls(self) -> list[Call]:
         members = defaultdict(list)
@@ -94,16 +96,16 @@ class _Gathering:
 
     def _follow(self, hydrophone: int, points: slice) -> list[slice]:
         """Find the sound that these points belong to, and return any that turn out not to."""
-        traces, hop_s = self.traces[hydrophone], self.span.hop_s
+        traces, hop_s = self.traces[hydrophone], self.view.hop_s
         seed, strength = traces.contour(points), traces.strength(points)
         if seed.kind == "machine" and seed.duration_s > _LONGEST_PING_HOPS * hop_s:
             return []
-        search, amid = Search(self.span, hydrophone, seed), self._amid(hydrophone, seed)
+        search, amid = Search(self.view, hydrophone, seed), self._amid(hydrophone, seed)
         for owner, sound in amid:
             if strength < _CLEAR or sound.overlap_s(hydrophone, seed.start_s, seed.end_s) < seed.duration_s / 2:
                 lags_s = sound.lags_from(hydrophone)
                 if plainly_at(search, lags_s):
-                    heard = _within(points, heard_part(self.span, seed, lags_s))
+                    heard = _within(points, heard_part(self.view, seed, lags_s))
                     traces.owner[heard] = owner
                     self._claim(owner, hydrophone, traces.contour(heard))
                     return traces.free_parts(points)
@@ -115,24 +117,24 @@ class _Gathering:
                 return []
         if not (lags := search.lags()) or (amid and not _sharp(lags, hop_s)):
             return []
-        heard = _within(points, heard_part(self.span, seed, {other: lag.delay_s for other, lag in lags.items()}))
+        heard = _within(points, heard_part(self.view, seed, {other: lag.delay_s for other, lag in lags.items()}))
         shape = traces.contour(heard)
         if len(shape.time_s) < _MOSTLY * len(seed.time_s):
             edges = pairwise((points.start, heard.start, heard.stop, points.stop))
             return [slice(start, stop) for start, stop in edges if stop - start >= FEWEST_POINTS]
         traces.owner[heard] = self._add(
-            Sound(hydrophone, shape.start_s, shape.end_s, search.template.middle_s, lags), shape
+            CallHypothesis(hydrophone, shape.start_s, shape.end_s, search.template.middle_s, lags), shape
         )
         return traces.free_parts(points)
 
-    def _amid(self, hydrophone: int, contour: Contour) -> list[tuple[int, Sound]]:
+    def _amid(self, hydrophone: int, contour: Contour) -> list[tuple[int, CallHypothesis]]:
         """Return the sounds that a contour overlaps or nearly touches."""
         stretch_s = contour.start_s, contour.end_s
-        return [each for each in self._around(*stretch_s) if each[1].adjoins(hydrophone, *stretch_s, self.span.hop_s)]
+        return [each for each in self._around(*stretch_s) if each[1].adjoins(hydrophone, *stretch_s, self.view.hop_s)]
 
-    def _around(self, start_s: float, end_s: float) -> list[tuple[int, Sound]]:
+    def _around(self, start_s: float, end_s: float) -> list[tuple[int, CallHypothesis]]:
         """Return the sounds that could adjoin this stretch on some hydrophone, oldest first."""
-        reach_s = self.span.reach_s + GAP_HOPS * self.span.hop_s
+        reach_s = self.view.reach_s + GAP_HOPS * self.view.hop_s
         low_s, high_s = start_s - reach_s, end_s + reach_s
         return [
             (owner, sound) for owner, sound in self.sounds.items() if sound.end_s > low_s and sound.start_s < high_s
@@ -142,23 +144,23 @@ class _Gathering:
         """Give a sound the copies of a shape, which it had on this hydrophone, on every hydrophone that heard it."""
         sound = self.sounds[owner]
         time_s = shape.time_s - sound.lags_s[hydrophone]
-        bins = (shape.freq_hz / self.span.live[hydrophone].bin_hz).astype(np.float32)
+        bins = (shape.freq_hz / self.view.live[hydrophone].bin_hz).astype(np.float32)
         sound.cover(float(time_s[0]), float(time_s[-1]))
         for other, lag_s in sound.lags_s.items():
             traces = self.traces[other]
             copies = traces.claim(owner, time_s[0] + lag_s, bins)
-            self.span.explain(
+            self.view.explain(
                 other, np.append(time_s + lag_s, traces.time_s[copies]), np.append(bins, traces.bins[copies])
             )
 
-    def _add(self, sound: Sound, shape: Contour) -> int:
+    def _add(self, sound: CallHypothesis, shape: Contour) -> int:
         """Join a new sound with any that adjoin it from the same place, keeping the best lags. Return its number."""
         around, owner = self._around(sound.start_s, sound.end_s), max(self.sounds, default=0) + 1
         self.sounds[owner] = sound
         self._claim(owner, sound.reference, shape)
         for other, _ in around:
             kept, dropped = sorted((owner, other), key=lambda each: -self.sounds[each].quality)
-            if (offset_s := offset_if_same(self.sounds[kept], self.sounds[dropped], self.span)) is not None:
+            if (offset_s := offset_if_same(self.sounds[kept], self.sounds[dropped], self.view)) is not None:
                 gone, owner = self.sounds.pop(dropped), kept
                 self.sounds[kept].cover(gone.start_s - offset_s, gone.end_s - offset_s)
                 for traces in self.traces.values():

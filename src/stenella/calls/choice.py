@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenella.calls.span import Span
+from stenella.calls.array_view import ArrayView
 from stenella.positions import fit_arrivals
 from stenella.records import Lag
 
@@ -21,7 +21,7 @@ class _Case(NamedTuple):
 
 
 def choose_lags(
-    span: Span, reference: int, time_s: float, options: dict[int, list[Lag]], settled: dict[int, Lag]
+    view: ArrayView, reference: int, time_s: float, options: dict[int, list[Lag]], settled: dict[int, Lag]
 ) -> dict[int, tuple[int, float]]:
     """Return, for each hydrophone that heard the sound, the place of its lag in `options` and that lag's probability.
 
@@ -41,7 +41,7 @@ def choose_lags(
         if count == len(order) or (telling and len(cases) > _MOST_CASES / 4):
             cases = sorted(cases, key=lambda case: -case.log_weight)[:_MOST_CASES]
             lags = np.array([case.lags for case in cases])
-            score = _geometry(span, reference, time_s, [*settled, *order[:count]], lags)
+            score = _geometry(view, reference, time_s, [*settled, *order[:count]], lags)
             score += [case.log_weight for case in cases]
             best = np.argsort(-score, kind="stable")[: _KEPT if count < len(order) else None]
             cases, score = [cases[at] for at in best], score[best]
@@ -54,13 +54,13 @@ def choose_lags(
     }
 
 
-def _geometry(span: Span, reference: int, time_s: float, hydrophones: list[int], lags: np.ndarray) -> np.ndarray:
+def _geometry(view: ArrayView, reference: int, time_s: float, hydrophones: list[int], lags: np.ndarray) -> np.ndarray:
     """Return the log odds that geometry adds to each case of `lags` (case, hydrophone, the fields of a lag)."""
     if len(hydrophones) < 2:
         return np.zeros(len(lags))
-    arrival_s, sigma_s = np.full((2, len(lags), len(span.site)), np.nan)
+    arrival_s, sigma_s = np.full((2, len(lags), len(view.site)), np.nan)
     arrival_s[:, hydrophones], sigma_s[:, hydrophones] = lags[..., 0], lags[..., 1]
     arrival_s[:, reference], sigma_s[:, reference] = 0, np.fmin.reduce(lags[..., 1], axis=1) / 2
-    fit = fit_arrivals(span.site, arrival_s, _TAILS * sigma_s, time_s)
-    even = np.isfinite(lags[..., 0]) @ np.log(2 * span.greatest_s[reference, hydrophones] + 1e-6)
+    fit = fit_arrivals(view.site, arrival_s, _TAILS * sigma_s, time_s)
+    even = np.isfinite(lags[..., 0]) @ np.log(2 * view.greatest_s[reference, hydrophones] + 1e-6)
     return np.where(np.isnan(fit.chi2), 0, fit.log_density + even)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stenella.calls.listening import Search
-from stenella.calls.span import Span, cells
+from stenella.calls.array_view import ArrayView, cells
+from stenella.calls.search import Search
 from stenella.calls.traces import ECHO_HOPS, FEWEST_POINTS
 from stenella.delays.fine import fine_delay
 from stenella.dsp import best_run
@@ -21,15 +21,15 @@ def plainly_at(search: Search, lags_s: dict[int, float]) -> bool:
 
     Most of the distant hydrophones must peak there, and nowhere else much higher. Near ones can't tell animals apart.
     """
-    span, own = search.span, search.reference
+    view, own = search.view, search.reference
     distant = [
-        each for each in span.neighbours[own] if each in lags_s and span.greatest_s[own, each] > ECHO_HOPS * span.hop_s
+        each for each in view.neighbours[own] if each in lags_s and view.greatest_s[own, each] > ECHO_HOPS * view.hop_s
     ]
-    needed, around_s = max(2, (len(distant) + 1) // 2), _AROUND_HOPS * span.hop_s
+    needed, around_s = max(2, (len(distant) + 1) // 2), _AROUND_HOPS * view.hop_s
     for tried, other in enumerate(distant):
         if not 0 < needed <= len(distant) - tried:
             break
-        score = span.slide(search.contour, other, lags_s[other] - around_s, lags_s[other] + around_s).score
+        score = view.slide(search.contour, other, lags_s[other] - around_s, lags_s[other] + around_s).score
         there = score[_AROUND_HOPS - 1 : _AROUND_HOPS + 2].max()
         peaked = there > max(5, 0.97 * score.max(), 1.1 * score.min())
         needed -= bool(peaked and there > 0.7 * search.curve(other).score.max())
@@ -41,30 +41,30 @@ def echo_lag_s(search: Search) -> float | None:
 
     The sea's depth bounds the lag. An animal's own repeat has the same shape, but is not coherent.
     """
-    span, own, contour = search.span, search.reference, search.contour
-    latest_s = min(-2 * span.site.z_range_m[0] / span.site.medium.slowest_m_s, _LATEST_HOPS * span.hop_s)
-    if latest_s < (soonest_s := (ECHO_HOPS - 2) * span.hop_s):
+    view, own, contour = search.view, search.reference, search.contour
+    latest_s = min(-2 * view.site.z_range_m[0] / view.site.medium.slowest_m_s, _LATEST_HOPS * view.hop_s)
+    if latest_s < (soonest_s := (ECHO_HOPS - 2) * view.hop_s):
         return None
-    lag_s, score = span.slide(contour, own, -latest_s, -soonest_s)
-    near_s, channel = float(lag_s[score.argmax()]), span.live[own]
-    if score.max() < max(0.9 * span.slide(contour, own, 0, 0).score[0], 10):
+    lag_s, score = view.slide(contour, own, -latest_s, -soonest_s)
+    near_s, channel = float(lag_s[score.argmax()]), view.live[own]
+    if score.max() < max(0.9 * view.slide(contour, own, 0, 0).score[0], 10):
         return None
     before, here = (np.median(_snr_along(channel, contour, each_s)) for each_s in (near_s, 0))
     if before < _LOUDER * here:
         return None
     delay = fine_delay(search.template, channel, [near_s], (-latest_s, -soonest_s))
-    return -delay.delay_s if delay.confidence > 0.8 and delay.sigma_s < _COHERENT_HOPS * span.hop_s else None
+    return -delay.delay_s if delay.confidence > 0.8 and delay.sigma_s < _COHERENT_HOPS * view.hop_s else None
 
 
 def _snr_along(channel: Channel, contour: Contour, lag_s: float) -> np.ndarray:
     return channel.snr.take(cells(channel, contour.time_s + lag_s, contour.freq_hz / channel.bin_hz), mode="clip")
 
 
-def heard_part(span: Span, contour: Contour, lags_s: dict[int, float]) -> slice:
+def heard_part(view: ArrayView, contour: Contour, lags_s: dict[int, float]) -> slice:
     """Return the run of a contour's points that is there. A tracer may have run on into another animal's whistle."""
     level = np.zeros(len(contour.time_s))
     for other, lag_s in lags_s.items():
-        level += np.log1p(np.minimum(_snr_along(span.live[other], contour, lag_s), 10)) - _NOISE_LEVEL
+        level += np.log1p(np.minimum(_snr_along(view.live[other], contour, lag_s), 10)) - _NOISE_LEVEL
     start, stop, _ = best_run(level - 0.5 * level.mean()).indices(len(level))
     if stop - start < FEWEST_POINTS:
         return slice(0, len(level))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stenella.calls.span import cells
+from stenella.calls.array_view import cells
 from stenella.compiled import kernel
 from stenella.records import Channel, Contour
 

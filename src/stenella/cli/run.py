@@ -17,7 +17,7 @@ from stenella.errors import StenellaError
 from stenella.phrases import counted, length
 
 if TYPE_CHECKING:
-    from stenella.survey.provisional import LiveCall
+    from stenella.pipeline.provisional import LiveCall
 
 _MOST_LINES = 12  # of notes or problems; the tables have them all
 _MOST_FILES = 200

@@ -33,11 +33,11 @@ class Ambiguity(NamedTuple):
 
 
 class Match(NamedTuple):
-    """A summit of the ambiguity."""
+    """A parabolic_peak of the ambiguity."""
 
     lag: float
     stretch: float
-    sigma: float  # of the lag, from the summit's curvature and the scatter of the blocks' phases
+    sigma: float  # of the lag, from the parabolic_peak's curvature and the scatter of the blocks' phases
     stretch_sigma: float
     drift: float  # how far the lag would move with a stretch of STRETCH_SIGMA
     height: float  # from 0 to 1

@@ -18,7 +18,7 @@ _NEIGHBOURS = np.full(2 * PER_HOP + 1, 1 / (2 * PER_HOP + 1), np.float32)
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
+class Baseband:
     channel: Channel
     start_s: float
     hops: int
@@ -44,17 +44,17 @@ class Carrier:
     wave: np.ndarray  # with that line's frequency taken off
 
 
-def cut(channel: Channel, start_s: float, hops: int) -> Excerpt:
+def cut(channel: Channel, start_s: float, hops: int) -> Baseband:
     hop = round(channel.hop_s * channel.rate_hz)
     first = round((start_s - channel.start_s) * channel.rate_hz)
     samples = np.zeros(hops * hop, np.float32)
     low, high = max(first, 0), min(first + len(samples), len(channel.samples))
     if high - low > 2 * hop:
         samples[low - first : high - first] = tapered(channel.samples[low:high], hop // 2)
-    return Excerpt(channel, channel.start_s + first / channel.rate_hz, hops, samples, fft.rfft(samples))
+    return Baseband(channel, channel.start_s + first / channel.rate_hz, hops, samples, fft.rfft(samples))
 
 
-def carrier_for(contour: Contour, excerpt: Excerpt) -> Carrier:
+def carrier_for(contour: Contour, excerpt: Baseband) -> Carrier:
     duration_s, size = excerpt.hops * excerpt.channel.hop_s, excerpt.hops * PER_HOP
     first = math.floor(contour.freq_hz.min() * duration_s) - size // 2
     count = size * fft.next_fast_len(math.ceil((contour.freq_hz.max() * duration_s - first) / size + 0.4))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenella.delays.gcc import summit
+from stenella.delays.gcc import parabolic_peak
 
 _LEAST_EXCESS = 0.12  # of the best peak
 _LEAST_CLEARANCE = 2  # times the correlation's noise
@@ -46,7 +46,9 @@ def precursors(cross: np.ndarray, first: np.ndarray, second: np.ndarray) -> list
         if len(excess) > 2 and (gain := float(excess[at := 1 + int(excess[1:-1].argmax())]) / top) > max(
             _LEAST_EXCESS, _LEAST_CLEARANCE * noise
         ):
-            found.append(Precursor(summit(cross, middle + sign * at), gain, float(peak[at]) / top, gain / noise))
+            found.append(
+                Precursor(parabolic_peak(cross, middle + sign * at), gain, float(peak[at]) / top, gain / noise)
+            )
     if len(found) == 2:
         place = found[0].place + found[1].place - middle
         weaker = min(found, key=lambda each: each.excess)

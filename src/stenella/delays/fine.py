@@ -10,7 +10,7 @@ from scipy import fft
 
 from stenella.delays import ambiguity, baseband, clues
 from stenella.delays.ambiguity import LOOSE, REACH, SHAPE, STRETCH_SIGMA, WHOLE, Ambiguity, Match
-from stenella.delays.baseband import PER_HOP, Carrier, Excerpt, phasors, power_of
+from stenella.delays.baseband import PER_HOP, Baseband, Carrier, phasors, power_of
 from stenella.delays.chooser import Candidate, Features, choose, reach_of
 from stenella.delays.echoes import precursors
 from stenella.delays.gcc import around_zero
@@ -34,7 +34,7 @@ class Template:
 
     contour: Contour
     middle_s: float  # when the middle of the call reached that hydrophone
-    excerpt: Excerpt
+    excerpt: Baseband
     carrier: Carrier
     lines: np.ndarray  # the excerpt's spectrum in the carrier's band
     blocks: slice  # the hops of the excerpt that hold the call
@@ -108,7 +108,7 @@ def candidates(template: Template, other: Channel, near_s: float, bounds_s: tupl
 class _Pairing:
     """A template matched against another hydrophone's excerpt."""
 
-    def __init__(self, template: Template, excerpt: Excerpt, allowed: np.ndarray, reach: float) -> None:
+    def __init__(self, template: Template, excerpt: Baseband, allowed: np.ndarray, reach: float) -> None:
         own, carrier, blocks, contour = template.excerpt, template.carrier, template.blocks, template.contour
         self.template, self.excerpt, self.sample_s = template, excerpt, own.channel.hop_s / PER_HOP
         self.middle = (template.middle_s - own.start_s) / (own.hops * own.channel.hop_s)  # as a share of the excerpt

@@ -37,7 +37,7 @@ def gcc(
     """The lag of the correlation's highest peak. These methods state no sigma or confidence."""
     score = correlation(audio, int(max_delay_s * rate_hz), weighting)
     reach = len(score) // 2
-    delay_s = (summit(score, int(np.argmax(score))) - reach) / rate_hz if score.any() else np.nan
+    delay_s = (parabolic_peak(score, int(np.argmax(score))) - reach) / rate_hz if score.any() else np.nan
     whole = Curve(np.arange(-reach, reach + 1) / rate_hz, score) if curve else None
     return Delay(delay_s, np.nan, np.nan, curve=whole)
 
@@ -58,7 +58,7 @@ def around_zero(circular: np.ndarray, reach: int) -> np.ndarray:
     return np.concatenate([circular[..., circular.shape[-1] - reach :], circular[..., : reach + 1]], axis=-1)
 
 
-def summit(score: np.ndarray, index: int) -> float:
+def parabolic_peak(score: np.ndarray, index: int) -> float:
     """Where the parabola through a peak and its two neighbours is highest."""
     if not 0 < index < len(score) - 1:
         return float(index)

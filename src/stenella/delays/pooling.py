@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from stenella.delays.baseband import Excerpt, power_of, unstretch
-from stenella.delays.gcc import around_zero, summit
+from stenella.delays.baseband import Baseband, power_of, unstretch
+from stenella.delays.gcc import around_zero, parabolic_peak
 from stenella.delays.sliding import peaks
 from stenella.dsp import hann
 from stenella.records import Channel, Contour
@@ -50,7 +50,7 @@ def _beside(contour: Contour, channel: Channel, time_s: np.ndarray, at: np.ndarr
     return (len(at) - on_ridge) / max(on_ridge, contour.duration_s / channel.hop_s + 1)
 
 
-def pool_of(excerpt: Excerpt, contour: Contour) -> Pool | None:
+def pool_of(excerpt: Baseband, contour: Contour) -> Pool | None:
     """Keep the cells that last while the contour does. None if there is little but the ridge itself."""
     channel, hop = excerpt.channel, len(excerpt.samples) // excerpt.hops
     time_s = excerpt.start_s + channel.hop_s * np.arange(1, excerpt.hops)
@@ -104,7 +104,7 @@ def sound_of(cells: np.ndarray, snr: np.ndarray, chosen: tuple[np.ndarray, np.nd
     return np.concatenate([halves[:, 0].ravel(), halves[-1, 1]])
 
 
-def pooled_peaks(pool: Pool, other: Excerpt, reach_s: float, stretch: float, middle: float) -> list[Peak]:
+def pooled_peaks(pool: Pool, other: Baseband, reach_s: float, stretch: float, middle: float) -> list[Peak]:
     """The two best peaks of the correlation's envelope, after undoing a stretch about a share `middle` of the way."""
     lines = unstretch(other.band(pool.first, len(pool.lines)), pool.first, stretch, middle)
     cross = _evened(lines, other.hops, 0.1) * pool.lines.conj()
@@ -118,7 +118,7 @@ def pooled_peaks(pool: Pool, other: Excerpt, reach_s: float, stretch: float, mid
         before, top, after = envelope[at - 1 : at + 2].tolist()
         snr, bend = top**2 / noise, max(2 - (before + after) / top, 1e-4)
         rival = max((float(envelope[each]) for each in tops if each != at), default=top / 4)
-        lag_s = (summit(envelope, at) - len(envelope) // 2) * step_s
+        lag_s = (parabolic_peak(envelope, at) - len(envelope) // 2) * step_s
         found.append(Peak(lag_s, step_s / math.sqrt(2 * snr * bend), snr, top / rival))
     return found
 

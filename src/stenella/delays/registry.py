@@ -8,11 +8,11 @@ import numpy as np
 
 from stenella.delays.default import estimate_delay
 from stenella.delays.gcc import WEIGHTINGS, gcc
-from stenella.delays.thesis.aed import aed
-from stenella.delays.thesis.coherence import print_peak
-from stenella.delays.thesis.learned import NETWORKS, Network
 from stenella.errors import StenellaError
 from stenella.records import Delay
+from stenella.thesis.estimators.aed import aed
+from stenella.thesis.estimators.coherence import print_peak
+from stenella.thesis.estimators.learned import NETWORKS, Network
 from stenella.weights import SHIPPED
 
 

@@ -13,12 +13,12 @@ from stenella import dsp
 from stenella.errors import StenellaError
 from stenella.exchange.importing import gathered
 from stenella.exchange.marks import Mark
-from stenella.exchange.placing import Placed, place
+from stenella.exchange.placing import TimedMarks, place
 from stenella.exchange.reading import NOTHING, read_marks
 from stenella.recordings.search import listed
 from stenella.records import Contour
 from stenella.results.activity import counted
-from stenella.results.loading import Results
+from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
 from stenella.results.schema import RUN
 from stenella.settings.tracing import PRESETS
@@ -34,7 +34,7 @@ _BLOCK_FRAMES, _MARGIN_FRAMES = 2500, 250
 
 
 def score(
-    results: Results | str | Path,
+    results: StoredResults | str | Path,
     truth: str | Path | Iterable[str | Path],
     *,
     hydrophone: str | None = None,
@@ -49,8 +49,8 @@ def score(
     `labels`, annotations with other labels count neither way. Turn `harmonics` off if only fundamentals were
     annotated.
     """
-    source = results.folder if isinstance(results, Results) else Path(results)
-    run = Results(source) if (source / RUN).exists() else None
+    source = results.folder if isinstance(results, StoredResults) else Path(results)
+    run = StoredResults(source) if (source / RUN).exists() else None
     run = run if run and len(run.timeline) else None
     marks = _annotations(listed(truth), hydrophone, labels)
     boxed = any(isinstance(mark.sound, Box) and mark.expected is not False for mark in marks)
@@ -110,7 +110,7 @@ def _annotations(sources: Iterable[str | Path], hydrophone: str | None, labels: 
     return [replace(mark, hydrophone=hydrophone, channel=None) for mark in own or marks]
 
 
-def _traced(run: Results, whistles: pd.DataFrame, placed: dict[Names, Placed]) -> dict[Names, list[Sound]]:
+def _traced(run: StoredResults, whistles: pd.DataFrame, placed: dict[Names, TimedMarks]) -> dict[Names, list[Sound]]:
     rows = rows_by(whistles, "recording", "hydrophone")
     detections: dict[Names, list[Sound]] = {}
     for names, each in placed.items():
@@ -122,7 +122,7 @@ def _traced(run: Results, whistles: pd.DataFrame, placed: dict[Names, Placed]) -
 
 def _side_by_side(
     found: list[Mark], truth: list[Mark], min_confidence: float
-) -> tuple[dict[Names, Placed], dict[Names, list[Sound]]]:
+) -> tuple[dict[Names, TimedMarks], dict[Names, list[Sound]]]:
     """Compare two tools' marks without the audio, on a timeline made of what the detections say of it."""
     found, origins = gathered(found)
     detections: dict[Names, list[Sound]] = defaultdict(list)
@@ -144,7 +144,7 @@ def _side_by_side(
     return place(truth, timeline.sort_values("channel", kind="stable"), origins), detections
 
 
-def _faint(run: Results, names: Names, marks: list[Mark]) -> set[int]:
+def _faint(run: StoredResults, names: Names, marks: list[Mark]) -> set[int]:
     """The places in `marks` of the contours that fail silbido's test of loudness."""
     frame_s = run.scale.frame_s
     tested = [(at, m.sound) for at, m in enumerate(marks) if isinstance(m.sound, Contour) and m.expected is None]

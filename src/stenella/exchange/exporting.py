@@ -25,9 +25,10 @@ from stenella.exchange.silbido import write_silbido
 from stenella.records import Contour
 from stenella.results.activity import counted
 from stenella.results.folder import check_file_free, own_files, replacing
-from stenella.results.loading import Results
+from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
 from stenella.results.schema import ALL_TABLES
+from stenella.results.verdicts import verdict_table
 
 Format = Literal["raven", "audacity", "silbido", "rocca", "geojson", "parquet", "csv"]
 Plan = dict[Path, Callable[[BinaryIO], None]]
@@ -37,7 +38,7 @@ _CONTOURS_AT_ONCE = 5000
 
 
 def export(
-    results: Results,
+    results: StoredResults,
     to: Format,
     output: Path,
     *,
@@ -68,7 +69,7 @@ def export(
     return list(plan)
 
 
-def _parquet(results: Results, output: Path, is_file: bool) -> Plan:
+def _parquet(results: StoredResults, output: Path, is_file: bool) -> Plan:
     if is_file:
         name = "positions" if results.run.get("command") == "locate" else "whistles"
         return {output: partial(write_parquet, results=results, name=name)}
@@ -76,7 +77,7 @@ def _parquet(results: Results, output: Path, is_file: bool) -> Plan:
     return {output / f"{name}.parquet": partial(write_parquet, results=results, name=name) for name in names}
 
 
-def _rocca(results: Results, output: Path, is_file: bool) -> Plan:
+def _rocca(results: StoredResults, output: Path, is_file: bool) -> Plan:
     whistles = counted(results.whistles)
     if is_file and len(whistles) != 1:
         raise StenellaError("ROCCA keeps each whistle in a file of its own. Name a folder, with no suffix, for them.")
@@ -90,7 +91,7 @@ def _rocca(results: Results, output: Path, is_file: bool) -> Plan:
     return plan
 
 
-def _annotations(results: Results, to: str, output: Path, is_file: bool) -> Plan:
+def _annotations(results: StoredResults, to: str, output: Path, is_file: bool) -> Plan:
     sounds = _sounds(results)
     several = {name for each in results.run["recordings"].values() for name in each["hydrophones"]}
     if to == "silbido":
@@ -123,11 +124,11 @@ def _annotations(results: Results, to: str, output: Path, is_file: bool) -> Plan
     return plan or ({output: partial(writers[to], sounds=sounds)} if is_file else {})
 
 
-def _sounds(results: Results) -> pd.DataFrame:
+def _sounds(results: StoredResults) -> pd.DataFrame:
     """The whistles, with each one's `path`, `channel`, and `begin_s` in all the audio files laid end to end."""
     sounds = results.whistles.assign(duration_s=lambda table: table["end_s"] - table["start_s"], path=None)
     sounds["label"] = sounds.get("label", np.nan)
-    verdicts = results.verdicts.dropna(subset="whistle").drop_duplicates("whistle", keep="last")
+    verdicts = verdict_table(results).dropna(subset="whistle").drop_duplicates("whistle", keep="last")
     sounds["verdict"] = sounds["whistle"].map(dict(zip(verdicts["whistle"], verdicts["verdict"], strict=True)))
     if results.timeline.empty:  # imported: the times are as they were read
         channels = pd.to_numeric(sounds["hydrophone"], errors="coerce").fillna(1)
@@ -147,14 +148,14 @@ def _sounds(results: Results) -> pd.DataFrame:
     return sounds.assign(begin_s=sounds["file_s"] + sounds["file_offset_s"]).sort_values("begin_s", kind="stable")
 
 
-def _silbido(file: BinaryIO, sounds: pd.DataFrame, results: Results) -> None:
+def _silbido(file: BinaryIO, sounds: pd.DataFrame, results: StoredResults) -> None:
     shifts_s = (sounds["begin_s"] - sounds["start_s"]).tolist()
     shifted = zip(_contours(results, sounds), shifts_s, strict=True)
     labels = sounds["label"].astype(object).fillna("").astype(str).tolist()
     write_silbido(file, (replace(each, time_s=each.time_s + by_s) for each, by_s in shifted), labels)
 
 
-def _contours(results: Results, whistles: pd.DataFrame) -> Iterator[Contour]:
+def _contours(results: StoredResults, whistles: pd.DataFrame) -> Iterator[Contour]:
     numbers = whistles["whistle"].tolist()
     for first in range(0, len(numbers), _CONTOURS_AT_ONCE):
         part = numbers[first : first + _CONTOURS_AT_ONCE]

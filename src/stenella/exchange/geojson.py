@@ -8,12 +8,12 @@ import orjson
 import pandas as pd
 
 from stenella.errors import StenellaError
-from stenella.results.loading import Results
+from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
-from stenella.results.paths import track_rows
+from stenella.results.map_lines import track_rows
 
 
-def write_geojson(file: BinaryIO, results: Results, origin: tuple[float, float] | None = None) -> None:
+def write_geojson(file: BinaryIO, results: StoredResults, origin: tuple[float, float] | None = None) -> None:
     """Write one collection; each feature's `feature` says what it is. `origin` is the lat and lon of x = y = 0."""
     if results.positions.empty and results.hydrophones.empty:
         raise StenellaError(f"{results.folder} has no positions to map. They come from a run with --array.")
@@ -23,7 +23,7 @@ def write_geojson(file: BinaryIO, results: Results, origin: tuple[float, float] 
     file.write(b"\n]}\n")
 
 
-def _features(results: Results, origin: tuple[float, float] | None) -> Iterator[dict[str, Any]]:
+def _features(results: StoredResults, origin: tuple[float, float] | None) -> Iterator[dict[str, Any]]:
     if len(hydrophones := results.hydrophones):
         places = _places(hydrophones, origin)
         for name, rows in rows_by(hydrophones, "hydrophone").items():

@@ -3,11 +3,11 @@
 from typing import BinaryIO
 
 from stenella.errors import StenellaError
-from stenella.results.loading import Results
+from stenella.results.loading import StoredResults
 from stenella.results.schema import COUNT_COLUMNS, TEXT_COLUMNS
 
 
-def write_parquet(file: BinaryIO, results: Results, name: str) -> None:
+def write_parquet(file: BinaryIO, results: StoredResults, name: str) -> None:
     try:
         import pyarrow as pa
         from pyarrow import parquet

@@ -51,7 +51,7 @@ class Lane:
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class TimedMarks:
     """The marks of one hydrophone, timed on its recording, and the stretch that their author can have looked at."""
 
     marks: list[Mark]
@@ -77,7 +77,7 @@ def epoch_s(moment: datetime) -> float:
 
 def place(
     marks: Iterable[Mark], timeline: pd.DataFrame, origins: Mapping[str, datetime | None]
-) -> dict[tuple[str, str], Placed]:
+) -> dict[tuple[str, str], TimedMarks]:
     """Return the marks by recording and hydrophone. Those of other audio are left out, but some must fit."""
     marks = list(marks)
     finder = _Finder(lanes_of(timeline), origins, alone=len({mark.recording for mark in marks}) == 1)
@@ -90,7 +90,7 @@ def place(
     if marks and not found:
         raise StenellaError(_misfit(marks[0], finder.lanes))
     return {
-        (lane.recording, lane.hydrophone): Placed(
+        (lane.recording, lane.hydrophone): TimedMarks(
             sorted((mark for mark, _, _ in each), key=lambda mark: mark.sound.start_s),
             min(start_s for _, start_s, _ in each),
             max(end_s for _, _, end_s in each),

@@ -11,7 +11,7 @@ from stenella.errors import StenellaError
 from stenella.exchange import audacity, pamguard, raven, rocca, silbido
 from stenella.exchange.marks import Mark, ordered_contour
 from stenella.records import Contour
-from stenella.results.loading import Results
+from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
 from stenella.results.schema import RUN
 from stenella.tables import Table, read_table, read_text
@@ -39,7 +39,7 @@ def read_marks(source: str | Path, problems: dict[Path, str] | None = None, *, k
     """
     source, nothing = Path(source), [NOTHING] * keep_empty
     if (source / RUN).exists():
-        return marks_of(Results(source)) or _named(nothing, source.name)
+        return marks_of(StoredResults(source)) or _named(nothing, source.name)
     if not source.is_dir():
         return _named(_read_file(source) or nothing, recording_name(source))
     paths = sorted(path for path in source.rglob("[!.]*") if path.suffix.lower() in _SUFFIXES and path.is_file())
@@ -73,7 +73,7 @@ def recording_name(path: Path) -> str:
     return re.sub(r"(?i)(\.(wav|flac|aiff?|mp3))?(\.Table\.\d+\.selections|\.audacity)?\.\w+(\.gz)?$", "", path.name)
 
 
-def marks_of(results: Results) -> list[Mark]:
+def marks_of(results: StoredResults) -> list[Mark]:
     """A results folder's whistles, without its machines."""
     whistles = results.whistles[results.whistles["kind"] != "machine"]
     contours = results.contours_of(whistles["whistle"])

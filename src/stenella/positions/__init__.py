@@ -1,6 +1,5 @@
 """From delays to positions and tracks, on arrays of numbers."""
 
-from stenella.positions.site import Site
 from stenella.positions.solver import Fit, fit_arrivals
 
-__all__ = ["Fit", "Site", "fit_arrivals"]
+__all__ = ["Fit", "fit_arrivals"]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from stenella.positions.site import SHORT_BASELINE_M, Site
 from stenella.positions.solver import Arrivals
+from stenella.site.geometry import SHORT_BASELINE_M, Site
 
 _UNDER_WAY_M_S = 0.3
 _HEADING_OVER_S = 15.0

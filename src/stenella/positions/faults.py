@@ -9,8 +9,8 @@ import numpy as np
 
 from stenella.positions.pairs import Delays
 from stenella.positions.placing import Placed
-from stenella.positions.site import Route, Site
 from stenella.positions.solver import MISFIT_BELOW, Arrivals, chance, departures_s, solve
+from stenella.site.geometry import Route, Site
 
 _SAMPLE, _FEWEST_CALLS = 120, 8
 _MOST_SUSPECTS = 6

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stenella.positions.bearings import Bearings, velocity_m_s
-from stenella.positions.passage import Passage, fit_passages
 from stenella.positions.placing import Places
-from stenella.positions.site import Site
+from stenella.positions.target_motion import Passage, fit_passages
+from stenella.site.geometry import Site
 
 FEWEST_BEARINGS = 8
 _LEAST_SWEEP_DEG = 10.0

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from stenella.positions.site import Clock, Site
 from stenella.positions.solver import Arrivals, departures_s
+from stenella.site.geometry import Clock, Site
 
 _FEWEST_PINGS = 3
 _AGREE_S = 0.002

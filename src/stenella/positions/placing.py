@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenella.positions.site import Site
 from stenella.positions.solver import MISFIT_BELOW, Arrivals, Solutions, chance, departures_s, solve
+from stenella.site.geometry import Site
 
 LEAST_WEIGHT = 0.005
 _BATCH = 10_000  # calls

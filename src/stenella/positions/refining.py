@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stenella.positions.placing import Places, lasting_variance
-from stenella.positions.site import Site
 from stenella.positions.smoothing import Expected
 from stenella.positions.solver import Arrivals, departures_s
+from stenella.site.geometry import Site
 
 _NEIGHBOURS, _NEIGHBOUR_M = 0.03, np.array([20.0, 20.0, 10.0])  # the share of a track's calls by others, and how near
 _ECHOES, _ECHO_S = 0.03, 0.012  # the share of arrivals that are wrong, and by how much

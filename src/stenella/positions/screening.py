@@ -8,10 +8,10 @@ from stenella.positions.faults import Fault, find_faults
 from stenella.positions.pairs import Delays, join
 from stenella.positions.pinger import synchronize
 from stenella.positions.placing import Reason
-from stenella.positions.site import Site
 from stenella.positions.smoothing import Tracks
 from stenella.positions.solver import Arrivals
 from stenella.positions.timing import fill_sigmas
+from stenella.site.geometry import Site
 
 _SWIMMING_M_S = 2.5  # along each axis, for an animal whose velocity is unknown
 _SAME_INSTANT_S = 0.005

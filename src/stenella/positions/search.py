@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from stenella.compiled import kernel
-from stenella.positions.medium import slowness_at
+from stenella.site.medium import slowness_at
 
 # Columns of an arrival, after its hydrophone's x, y and z.
 LEVEL, ARRIVAL, VARIANCE, RECORDER, CLOCK_VARIANCE, ISLAND, ARRIVAL_COLUMNS = 3, 4, 5, 6, 7, 8, 9

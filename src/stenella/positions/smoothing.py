@@ -6,8 +6,8 @@ import numpy as np
 
 from stenella import tracking
 from stenella.positions.placing import Places
-from stenella.positions.site import Site
 from stenella.positions.tracks import AGILITY, changing_covariance
+from stenella.site.geometry import Site
 
 # Each track's agility is one of these times the usual, with these prior log odds.
 _AGILITIES, _LOG_ODDS = np.array([0.003, 0.03, 0.3, 3.0, 30.0]), np.array([-3.0, -1.5, 0.0, -1.0, -2.0])

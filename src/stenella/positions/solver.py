@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from stenella.positions import search
-from stenella.positions.site import Site
+from stenella.site.geometry import Site
 
 MISFIT_BELOW = 1e-3  # the chance under which a call does not fit
 _FINEST_S = 1e-7

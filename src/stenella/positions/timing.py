@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from stenella.positions.pairs import Delays, join
-from stenella.positions.site import Site
 from stenella.positions.solver import Arrivals, chance, solve
+from stenella.site.geometry import Site
 
 _ASSUMED_S, _ASSUMED_SHARE = 0.001, 0.01  # whichever is less, the share being of the array's crossing time
 _FINEST_S, _WIDEST_SHARE = 5e-6, 0.02

@@ -16,8 +16,8 @@ from typing import BinaryIO
 from stenella.recordings.files import AudioFile, printable, probe
 from stenella.recordings.segments import Segment
 from stenella.recordings.streams import Stream
-from stenella.recordings.times import Stamp
 from stenella.recordings.wav import Pcm, wav_header
+from stenella.times import Stamp
 
 _FILE_S = 600
 _FILE_BYTES = 1 << 30

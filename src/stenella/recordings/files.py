@@ -19,8 +19,8 @@ from stenella.recordings.decoding import Decoder, decode
 from stenella.recordings.names import Named, time_in_name
 from stenella.recordings.search import PACKED
 from stenella.recordings.segments import Segment, harp_segments, triggered_segments
-from stenella.recordings.times import Stamp, UnclearTimeError, in_utc
 from stenella.recordings.wav import Pcm, read_wav
+from stenella.times import Stamp, UnclearTimeError, in_utc
 
 READ_ERRORS = (OSError, soundfile.SoundFileError)
 _TRIGGERED = re.compile(r"(\d{6}|[\dA-F]{8})_?T\.(?i:wav)$")

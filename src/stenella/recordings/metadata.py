@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from stenella.recordings import limits
-from stenella.recordings.times import OFFSET, Stamp, fixed_zone
+from stenella.times import OFFSET, Stamp, fixed_zone
 
 _AUDIOMOTH = re.compile(
     rf"Recorded at (\d\d:\d\d:\d\d)(\.\d{{1,6}})? (\d\d)/(\d\d)/(\d{{4}}) \(UTC({OFFSET})?\)".encode()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from stenella.errors import StenellaError
 from stenella.recordings.limits import YEARS
-from stenella.recordings.times import OFFSET, Stamp, UnclearTimeError, fixed_zone
+from stenella.times import OFFSET, Stamp, UnclearTimeError, fixed_zone
 
 _FIELDS = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "b": "[A-Za-z]{3}", "s": r"\d{10}", "z": r"Z|[+-]\d\d:?\d\d"}
 _FIELDS |= dict.fromkeys("ymdHMS", r"\d\d") | {"I": r"\d\d?", "p": "[AaPp][Mm]"}

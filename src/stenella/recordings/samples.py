@@ -45,7 +45,7 @@ class Damage(NamedTuple):
     problem: str
 
 
-class Sound(NamedTuple):
+class ReadSamples(NamedTuple):
     samples: list[np.ndarray]  # for each of the excerpt's hydrophones; zero where damaged
     rate_hz: float
     damage: list[Damage]
@@ -65,7 +65,7 @@ def excerpt(source: Source, stretch: Stretch, start_s: float, end_s: float) -> E
     return Excerpt(tuple(stretch.cut(first, last)), start_s, stretch.rate_hz * (1 + drift), source.channels)
 
 
-def read(excerpt: Excerpt, highest_rate_hz: float) -> Sound:
+def read(excerpt: Excerpt, highest_rate_hz: float) -> ReadSamples:
     """Read an excerpt. Faster audio is brought down block by block, so that it never lies in memory whole."""
     lowering = excerpt.stated_rate_hz > highest_rate_hz
     rate_hz = highest_rate_hz if lowering else excerpt.rate_hz
@@ -80,7 +80,7 @@ def read(excerpt: Excerpt, highest_rate_hz: float) -> Sound:
         for column, row in enumerate(samples):
             row[done : done + count] = block[:count, column]
         done += count
-    return Sound([row[:done] for row in samples], rate_hz, damage)
+    return ReadSamples([row[:done] for row in samples], rate_hz, damage)
 
 
 def _lowered(blocks: Iterator[np.ndarray], from_hz: float, to_hz: float, channels: int) -> Iterator[np.ndarray]:

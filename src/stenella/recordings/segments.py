@@ -10,8 +10,8 @@ import numpy as np
 
 from stenella.errors import StenellaError
 from stenella.recordings import limits
-from stenella.recordings.times import Stamp
 from stenella.recordings.wav import Pcm
+from stenella.times import Stamp
 
 _HARP_HEAD, _HARP_ROW = 56, 32
 _HARP_SLACK_S = 0.002  # its times are rounded to the millisecond

@@ -16,7 +16,7 @@ import pandas as pd
 
 from stenella.results.schema import COUNT_COLUMNS, TEXT_COLUMNS, decimals
 
-Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
+Columns: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first. Apostrophes that were
 # already there get one more, so that reading takes exactly one away.
@@ -38,7 +38,7 @@ def header(columns: Iterable[str]) -> bytes:
     return b",".join(map(text_cell, columns)) + b"\n"
 
 
-def rows(table: Table, columns: Sequence[str]) -> Iterator[bytes]:
+def rows(table: Columns, columns: Sequence[str]) -> Iterator[bytes]:
     """Yield the table's rows in blocks. Columns that it lacks are blank, as are NaN and None."""
     values = {name: _array(table[name]) for name in columns if name in table}
     count = max(map(len, values.values()), default=0)

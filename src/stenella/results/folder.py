@@ -93,7 +93,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_csv(path: Path, table: csvtext.Table, first: tuple[str, ...] = ()) -> None:
+def write_csv(path: Path, table: csvtext.Columns, first: tuple[str, ...] = ()) -> None:
     """Write any table: the columns in `first`, blank where it lacks them, and then its others."""
     columns = list(dict.fromkeys([*first, *table]))
     with replacing(path) as file:
@@ -101,7 +101,7 @@ def write_csv(path: Path, table: csvtext.Table, first: tuple[str, ...] = ()) -> 
         file.writelines(csvtext.rows(table, columns))
 
 
-def write_table(folder: Path, name: str, table: csvtext.Table) -> None:
+def write_table(folder: Path, name: str, table: csvtext.Columns) -> None:
     write_csv(folder / f"{name}.csv", table, COLUMNS.get(name, ()))
 
 
@@ -126,7 +126,7 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 
 def write_results(
-    folder: Path, tables: Mapping[str, csvtext.Table], run: Mapping[str, Any], *, overwrite: bool = False
+    folder: Path, tables: Mapping[str, csvtext.Columns], run: Mapping[str, Any], *, overwrite: bool = False
 ) -> None:
     """Write a whole results folder but for its report. Tables that are not given are written empty.
 

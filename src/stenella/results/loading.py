@@ -1,12 +1,9 @@
-"""A results folder as DataFrames that plot themselves."""
+"""The tables of a results folder, as DataFrames."""
 
 import csv
-import os
-import shutil
 import tempfile
 import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -24,9 +21,6 @@ from stenella.results.schema import COLUMNS, COUNT_COLUMNS, REPORT, TEXT_COLUMNS
 from stenella.settings.tracing import Scale, Tracing
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from stenella.results.audio import RunAudio
 
 _RESTORING = threading.Lock()  # the viewer answers on several threads
@@ -38,13 +32,13 @@ class _Table:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, results: "Results", owner: type) -> pd.DataFrame:
+    def __get__(self, results: "StoredResults", owner: type) -> pd.DataFrame:
         if results is None:
             return self
         return results.__dict__.setdefault(self._name, results.read(self._name))
 
 
-class Results:
+class StoredResults:
     """The tables of a results folder, each read when first used. `run` holds run.json."""
 
     files = _Table()
@@ -67,7 +61,7 @@ class Results:
         self.run: dict[str, Any] = read_run(Path(folder))
 
     def __repr__(self) -> str:
-        return f"Results({str(self.folder)!r})"
+        return f"{type(self).__name__}({str(self.folder)!r})"
 
     @property
     def report(self) -> Path:
@@ -84,13 +78,6 @@ class Results:
         from stenella.results.audio import RunAudio
 
         return RunAudio(self.folder, self.timeline)
-
-    @property
-    def verdicts(self) -> pd.DataFrame:
-        """The verdicts given in the viewer, each with the `whistle` that it now belongs to, if any."""
-        from stenella.results.verdicts import verdict_table
-
-        return verdict_table(self)
 
     def origin(self, recording: str) -> datetime | None:
         """The clock time of the recording's `time_s` 0. It has a zone only where that is known."""
@@ -152,65 +139,6 @@ class Results:
         """Check a recording's and a hydrophone's names; by default, give the first of each."""
         recording = _one_of(list(self.run["recordings"]), recording, "recording")
         return recording, _one_of(self.run["recordings"][recording]["hydrophones"], hydrophone, "hydrophone")
-
-    def plot(self) -> "Figure":
-        """Draw the first seconds with whistles, the whistles over time, and the delays and map if there are any."""
-        from stenella.results import plots
-
-        return plots.overview(self)
-
-    def plot_spectrogram(
-        self,
-        start_s: float | None = None,
-        end_s: float | None = None,
-        *,
-        recording: str | None = None,
-        hydrophone: str | int | None = None,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
-        """Draw contours over the spectrogram; by default, a few seconds from the first whistle."""
-        from stenella.results import plots
-
-        return plots.spectrogram(self, *self.choose(recording, hydrophone), start_s, end_s, ax)
-
-    def plot_activity(self, *, recording: str | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw whistles a minute of effort, over time."""
-        from stenella.results import plots
-
-        return plots.activity(self, self.choose(recording)[0], ax)
-
-    def plot_delays(self, *, recording: str | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw each pair's delays over time."""
-        from stenella.results import plots
-
-        return plots.delays(self, self.choose(recording)[0], ax)
-
-    def plot_map(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw hydrophones, positions with their 95% ellipses, and tracks."""
-        from stenella.results import plots
-
-        return plots.chart(self, ax)
-
-
-def load(folder: str | Path) -> Results:
-    """Open the folder that `run`, `live`, `locate`, `demo` or `convert` wrote."""
-    return Results(folder)
-
-
-def made_in(output: str | os.PathLike[str] | None, make: Callable[[Path], None]) -> Results:
-    """Have `make` fill the folder `output`. With none, it fills one that lasts as long as the returned object."""
-    if output is not None:
-        make(Path(output))
-        return Results(Path(output))
-    folder = Path(tempfile.mkdtemp(prefix="stenella-"))
-    try:
-        make(folder)
-        results = Results(folder)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    weakref.finalize(results, shutil.rmtree, folder, ignore_errors=True)
-    return results
 
 
 def _peek(path: Path) -> tuple[list[str], bool]:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from stenella.errors import StenellaError
 from stenella.records import Contour
-from stenella.results.loading import Results
+from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
 from stenella.results.schema import VERDICTS
 
@@ -89,7 +89,7 @@ def save_verdict(folder: Path, verdict: Verdict, *, withdrawn: bool = False) -> 
         os.fsync(file.fileno())
 
 
-def verdict_on(results: Results, whistle: dict[str, Any], answer: Answer, *, sampled: bool) -> Verdict:
+def verdict_on(results: StoredResults, whistle: dict[str, Any], answer: Answer, *, sampled: bool) -> Verdict:
     """Make a verdict on a row of whistles.csv."""
     pieces = results.timeline
     for name in _FILE_KEYS:
@@ -104,7 +104,7 @@ def verdict_on(results: Results, whistle: dict[str, Any], answer: Answer, *, sam
     return Verdict(answer, contour, path, int(piece["channel"]), piece["digest"], sampled, given)
 
 
-def judged_whistles(results: Results, verdicts: list[Verdict], whistles: pd.DataFrame) -> list[int | None]:
+def judged_whistles(results: StoredResults, verdicts: list[Verdict], whistles: pd.DataFrame) -> list[int | None]:
     """Return the number of the whistle that each verdict is now on, or None where no contour is like its own."""
     if not verdicts or whistles.empty:
         return [None] * len(verdicts)
@@ -139,7 +139,7 @@ def judged_whistles(results: Results, verdicts: list[Verdict], whistles: pd.Data
     return found
 
 
-def verdict_table(results: Results) -> pd.DataFrame:
+def verdict_table(results: StoredResults) -> pd.DataFrame:
     verdicts = read_verdicts(results.folder)
     numbers = judged_whistles(results, verdicts, results.whistles) if verdicts else []
     rows = [

@@ -6,7 +6,7 @@ first, sound = sound_of(random_voice(contour, rng), 48_000, delay_s=0.2)
 mix_in(samples, first, convolve(sound, random_echoes(rng, 48_000)), gain_for_snr(samples, 48_000, contour, 12))
 """
 
-from stenella.simulation.chance import log_uniform, smooth_noise
+from stenella.simulation.draws import log_uniform, smooth_noise
 from stenella.simulation.echoes import convolve, diffuse_tail, random_echoes
 from stenella.simulation.noise import (
     background_density,

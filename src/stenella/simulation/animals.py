@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stenella.records import Contour
-from stenella.simulation.chance import smooth_noise
-from stenella.simulation.scene import Course, Emission, Hydrophone
+from stenella.simulation.draws import smooth_noise
+from stenella.simulation.scene import Course, Emission, Receiver
 from stenella.simulation.shapes import random_contour, scale_contour, vary_contour
 
 _REACH_M = (400, 900)  # how far animals stray from a group of hydrophones, for the smallest and the largest arrays
@@ -15,7 +15,7 @@ _SILENCE_S = 3  # on average, between one animal's whistles
 _PING_EVERY_S = 4
 
 
-def swim_near(hydrophones: Sequence[Hydrophone], rng: np.random.Generator, duration_s: float, depth_m: float) -> Course:
+def swim_near(hydrophones: Sequence[Receiver], rng: np.random.Generator, duration_s: float, depth_m: float) -> Course:
     """Return a course that turns, dives and changes pace, and at some time passes among or near the hydrophones."""
     time_s = np.arange(0, duration_s + 1, 0.5)
     heading = rng.uniform(0, 2 * np.pi) + 0.6 * smooth_noise(rng, time_s, 45)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from stenella.simulation.chance import log_uniform
+from stenella.simulation.draws import log_uniform
 
 
 def diffuse_tail(rng: np.random.Generator, rate_hz: float, *, level_db: float, decay_s: float) -> np.ndarray:

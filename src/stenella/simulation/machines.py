@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from stenella.records import Contour
-from stenella.simulation.chance import log_uniform, smooth_noise
+from stenella.simulation.draws import log_uniform, smooth_noise
 from stenella.simulation.shapes import scale_contour
 
 

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from stenella.records import Contour
-from stenella.simulation.chance import log_uniform, smooth_noise
+from stenella.simulation.draws import log_uniform, smooth_noise
 from stenella.simulation.echoes import convolve
 from stenella.simulation.voice import mix_in
 

@@ -24,7 +24,7 @@ class Course:
 
 
 @dataclass(frozen=True, slots=True)
-class Hydrophone:
+class Receiver:
     course: Course
     clock_offset_s: float = 0  # its recorder's clock minus true time, at time 0
     clock_drift_ppm: float = 0
@@ -62,7 +62,7 @@ class Water:
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    hydrophones: list[Hydrophone]
+    hydrophones: list[Receiver]
     sources: list[Course]
     emissions: list[Emission]  # in order of their starts
     water: Water

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stenella.records import Contour
-from stenella.simulation.chance import log_uniform, smooth_noise
+from stenella.simulation.draws import log_uniform, smooth_noise
 
 # A shape is a curve of any height over the share of the whistle that has passed, from 0 to 1.
 Shape = Callable[[np.random.Generator, np.ndarray, float], np.ndarray]

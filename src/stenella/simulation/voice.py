@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stenella.records import Contour
-from stenella.simulation.chance import log_uniform, smooth_noise
+from stenella.simulation.draws import log_uniform, smooth_noise
 
 _KNOT_S = 0.0005
 _FADE_OUT = (0.45, 0.49)  # shares of the sample rate between which a recorder's anti-alias filter closes

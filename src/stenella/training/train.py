@@ -12,15 +12,15 @@ from stenella.errors import StenellaError
 
 # Each model's module under `training`, and its function. They import PyTorch, so they are named and not imported.
 TRAINERS = {
-    "cnn1": ("thesis.estimators", "train_network"),
-    "cnn2": ("thesis.estimators", "train_network"),
-    "siamese": ("thesis.estimators", "train_network"),
-    "mlp-regression": ("thesis.perceptrons", "train_regression"),
-    "mlp-impulse": ("thesis.perceptrons", "train_discrete"),
-    "mlp-gaussian": ("thesis.perceptrons", "train_discrete"),
-    "tracer": ("tracer", "train_tracer"),
-    "delay": ("delay", "train_delay"),
-    "species": ("species", "train_species"),
+    "cnn1": ("thesis.training.estimators", "train_network"),
+    "cnn2": ("thesis.training.estimators", "train_network"),
+    "siamese": ("thesis.training.estimators", "train_network"),
+    "mlp-regression": ("thesis.training.perceptrons", "train_regression"),
+    "mlp-impulse": ("thesis.training.perceptrons", "train_discrete"),
+    "mlp-gaussian": ("thesis.training.perceptrons", "train_discrete"),
+    "tracer": ("training.tracer", "train_tracer"),
+    "delay": ("training.delay", "train_delay"),
+    "species": ("ecology.species_training", "train_species"),
 }
 _LISTS = ("contours", "annotations", "audio", "noise", "machines", "credit")  # one item may stand alone
 _NETWORKS_NEED = {"torch": "PyTorch", "onnx": "onnx", "onnxscript": "onnxscript"}
@@ -61,7 +61,7 @@ def train(
 
 def _trainer(model: str) -> Callable[..., dict[str, Any]]:
     module, name = TRAINERS[model]
-    function = getattr(importlib.import_module(f"stenella.training.{module}"), name)
+    function = getattr(importlib.import_module(f"stenella.{module}"), name)
     shared = list(TRAINERS.values()).count((module, name)) > 1
     return partial(function, model) if shared else function
 
@@ -69,7 +69,7 @@ def _trainer(model: str) -> Callable[..., dict[str, Any]]:
 def _option_names(trainer: Callable[..., object]) -> set[str]:
     names = set(inspect.signature(trainer).parameters)
     if "dataset_options" in names:
-        from stenella.datasets import Recipe, open_datasets
+        from stenella.thesis.datasets import Recipe, open_datasets
 
         names |= {*inspect.signature(open_datasets).parameters, *Recipe.model_fields}
     return names

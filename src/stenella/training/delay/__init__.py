@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from stenella.datasets.noises import read_noises
 from stenella.delays.chooser import FEATURES, Candidate, table
 from stenella.delays.default import Clip, Lead
 from stenella.delays.fine import candidates, cut_template
@@ -18,8 +17,9 @@ from stenella.exchange import read_contours
 from stenella.recordings import find_audio
 from stenella.records import Contour
 from stenella.simulation import smooth_noise
+from stenella.thesis.datasets.noises import read_noises
 from stenella.training.delay.network import Chooser, surprise
-from stenella.training.delay.scenes import Scene, random_scene
+from stenella.training.delay.scenes import DelayScene, random_scene
 from stenella.training.export import export
 from stenella.training.loop import Progress, fit
 
@@ -30,7 +30,7 @@ _BATCH_SETS = 192
 _HELD_OUT = 0.05
 
 
-class Example(NamedTuple):
+class ChooserExample(NamedTuple):
     """One set of readings, and each one's error in hops; NaN if none of them should be believed."""
 
     readings: np.ndarray
@@ -77,7 +77,7 @@ def train_delay(
     )
 
 
-def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
+def examples_of(scene: DelayScene, rng: np.random.Generator) -> list[ChooserExample]:
     """A quick look's set, one as `stenella run` would have it, and the deep search's."""
     clip, made = Clip(scene.audio, scene.rate_hz), []
     hop_s = clip.scale.hop_s
@@ -100,12 +100,12 @@ def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
     return made
 
 
-def _worthy(leads: list[Lead], scene: Scene) -> np.ndarray:
+def _worthy(leads: list[Lead], scene: DelayScene) -> np.ndarray:
     """A reading from a ridge that is not the call earns nothing by chancing on its delay."""
     return np.array([real for lead in leads for real in [_on_a_call(lead.sighting, scene)] * len(lead.readings)], bool)
 
 
-def _as_in_a_run(scene: Scene, clip: Clip, rng: np.random.Generator) -> list[Candidate]:
+def _as_in_a_run(scene: DelayScene, clip: Clip, rng: np.random.Generator) -> list[Candidate]:
     """From a contour traced on one channel alone, a little wrongly and perhaps in part, at the best lags of a slide."""
     own, other = (each.channel for each in clip.heard)
     if not (traced := scene.traced):
@@ -125,7 +125,7 @@ def _as_in_a_run(scene: Scene, clip: Clip, rng: np.random.Generator) -> list[Can
     return [each for at in best for each in candidates(template, other, lag_s[at], bounds_s)]
 
 
-def _on_a_call(sighting: Sighting, scene: Scene) -> bool:
+def _on_a_call(sighting: Sighting, scene: DelayScene) -> bool:
     """Whether a good part of a sighting follows one of a call's harmonics."""
     time_s, freq_hz = sighting.contour.time_s, sighting.contour.freq_hz
     for call in (pair[sighting.louder] for pair in scene.calls):
@@ -136,14 +136,14 @@ def _on_a_call(sighting: Sighting, scene: Scene) -> bool:
     return False
 
 
-def _example(found: list[Candidate], worthy: np.ndarray, truths_s: list[float], hop_s: float) -> Example:
+def _example(found: list[Candidate], worthy: np.ndarray, truths_s: list[float], hop_s: float) -> ChooserExample:
     apart = np.abs(np.array([each.delay_s for each in found])[:, None] - truths_s).min(axis=1, initial=np.inf) / hop_s
     errors = np.where(worthy, np.minimum(apart, _FAR_HOPS), _FAR_HOPS).astype(np.float32)
-    return Example(table(found, hop_s), errors if errors.min() < _NEAR_HOPS else errors * np.nan)
+    return ChooserExample(table(found, hop_s), errors if errors.min() < _NEAR_HOPS else errors * np.nan)
 
 
 def fit_chooser(
-    scenes: list[list[Example]], output: Path, recipe: dict[str, Any], settings: dict[str, Any], **running: Any
+    scenes: list[list[ChooserExample]], output: Path, recipe: dict[str, Any], settings: dict[str, Any], **running: Any
 ) -> dict[str, Any]:
     held = int(_HELD_OUT * len(scenes)) + 1
     train, test = ([each for scene in part for each in scene] for part in (scenes[held:] or scenes, scenes[:held]))
@@ -174,7 +174,7 @@ def fit_chooser(
     )
 
 
-def _padded(examples: list[Example]) -> tuple[torch.Tensor, torch.Tensor]:
+def _padded(examples: list[ChooserExample]) -> tuple[torch.Tensor, torch.Tensor]:
     inputs, errors = ([torch.tensor(each) for each in column] for column in zip(*examples, strict=True))
     pad = torch.nn.utils.rnn.pad_sequence
     return pad(inputs, batch_first=True), pad(errors, batch_first=True)

@@ -17,7 +17,7 @@ _KINDS = {"whistle": 0.62, "pulsed": 0.13, "broadband": 0.14, "unrelated": 0.11}
 _NEAR = 0.48  # the share of pairs that are metres apart and not hundreds
 
 
-class Scene(NamedTuple):
+class DelayScene(NamedTuple):
     audio: np.ndarray
     rate_hz: float
     max_delay_s: float
@@ -56,7 +56,7 @@ class _Draft:
         return self.rng.uniform(min(edges_s), max(edges_s))
 
 
-def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: Sequence[np.ndarray]) -> Scene:
+def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: Sequence[np.ndarray]) -> DelayScene:
     """`contours` and `noises` are real ones to use beside the simulator's own; either may be empty."""
     rate_hz = 96_000 if rng.random() < 0.3 else 48_000
     count = round(rng.choice([0.8, 1.2, 1.6, 2.0]) * rate_hz)
@@ -102,7 +102,7 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
         audio[1] *= -1
     if rng.random() < (0.4 if kind in ("pulsed", "broadband") else 0.04):
         audio = _compressed(audio, rng, rng.uniform(0.8 if kind == "whistle" else 0.45, 0.9))
-    return Scene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, draft.traced, ship_s)
+    return DelayScene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, draft.traced, ship_s)
 
 
 def _engine_lines(noise: np.ndarray, rng: np.random.Generator, rate_hz: float) -> np.ndarray:

@@ -18,7 +18,7 @@ from stenella.training.tracer import tidying
 from stenella.training.tracer.material import read_annotations, read_material, real_scene
 from stenella.training.tracer.refining import refine_examples, train_refiner
 from stenella.training.tracer.ridges import RidgeNetwork, train_ridges
-from stenella.training.tracer.scenes import Scene, make_scene
+from stenella.training.tracer.scenes import TracerScene, make_scene
 from stenella.whistles import joining, judging, learned, paths, pieces, ridges
 
 _REAL_SHARE = 0.25  # of scenes, when there are annotated recordings
@@ -53,7 +53,7 @@ def train_tracer(
     material = read_material(noise, machines, contours, scale)
     annotated, verdicts = read_annotations(annotations, audio)
 
-    def scene(series: int, number: int, rates_hz: list[int], duration_s: float) -> Scene:
+    def scene(series: int, number: int, rates_hz: list[int], duration_s: float) -> TracerScene:
         rng = np.random.default_rng([seed + series, number])
         if annotated and rng.random() < _REAL_SHARE:
             return annotated[rng.integers(len(annotated))].scene(scale, rng)
@@ -90,7 +90,7 @@ def train_tracer(
 
     drawn = itertools.count(steps + 1)
 
-    def later_scenes() -> Iterator[Scene]:
+    def later_scenes() -> Iterator[TracerScene]:
         for number in range(examples):
             if progress:
                 progress(next(drawn), total, recipe["loss"])
@@ -103,7 +103,7 @@ def train_tracer(
 
 def _train_the_rest(
     output: Path,
-    scenes: Callable[[], Iterator[Scene]],
+    scenes: Callable[[], Iterator[TracerScene]],
     verdicts: list[Verdict],
     scale: Scale,
     recipe: dict[str, Any],
@@ -111,13 +111,13 @@ def _train_the_rest(
 ) -> None:
     """Each network learns from what those before it make of the scenes, which are made anew so as not to be held."""
 
-    def followed(scene: Scene) -> pieces.Pieces:
+    def followed(scene: TracerScene) -> pieces.Pieces:
         return pieces.follow(ridges.find_peaks(scene.channel, output / learned.RIDGES))
 
-    def filled(scene: Scene) -> pieces.Pieces:
+    def filled(scene: TracerScene) -> pieces.Pieces:
         return paths.fill(joining.join(followed(scene), scene.channel.snr, output / learned.JOINS))
 
-    def judged(scene: Scene) -> tidying.Examples:
+    def judged(scene: TracerScene) -> tidying.Examples:
         return tidying.judge_examples(scene, paths.refine(filled(scene), scene.channel, output / learned.REFINE))
 
     rng = np.random.default_rng(seed)

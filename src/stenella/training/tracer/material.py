@@ -16,7 +16,7 @@ from stenella.records import Contour
 from stenella.results.schema import VERDICTS
 from stenella.results.verdicts import Verdict, read_verdicts
 from stenella.settings.tracing import Scale
-from stenella.training.tracer.scenes import DOLPHIN, Clip, Material, Scene
+from stenella.training.tracer.scenes import DOLPHIN, Material, SourceClip, TracerScene
 
 _LONGEST_CLIP_S, _MOST_CLIPS = 60.0, 200  # of noise, which is held in memory
 _SCENE_FRAMES = 1000
@@ -30,12 +30,12 @@ class Annotated:
     channel: int  # counted from 1
     contours: list[Contour]
 
-    def scene(self, scale: Scale, rng: np.random.Generator) -> Scene:
+    def scene(self, scale: Scale, rng: np.random.Generator) -> TracerScene:
         middle_s = self.contours[rng.integers(len(self.contours))].start_s + rng.uniform(-300, 300) * scale.frame_s
         return real_scene(self.path, self.channel, middle_s, self.contours, scale)
 
 
-def real_scene(path: Path, channel: int, middle_s: float, contours: list[Contour], scale: Scale) -> Scene:
+def real_scene(path: Path, channel: int, middle_s: float, contours: list[Contour], scale: Scale) -> TracerScene:
     """The sound around a time, with the contours that fall in it, all timed from its start."""
     start_s = max(middle_s - _SCENE_FRAMES * scale.frame_s / 2, 0)
     audio, rate_hz = read_audio(path, start_s, start_s + _SCENE_FRAMES * scale.frame_s)
@@ -46,7 +46,7 @@ def real_scene(path: Path, channel: int, middle_s: float, contours: list[Contour
         time_s = contour.time_s - start_s
         if np.count_nonzero(inside := (time_s >= 0) & (time_s < audio.shape[1] / rate_hz)) > 1:
             truth.append(Contour(time_s[inside], contour.freq_hz[inside]))
-    return Scene(dsp.prepare(np.nan_to_num(audio[channel - 1]), rate_hz, scale), scale, truth, [])
+    return TracerScene(dsp.prepare(np.nan_to_num(audio[channel - 1]), rate_hz, scale), scale, truth, [])
 
 
 def read_material(noise: Sequence[Path], machines: Sequence[Path], contours: Sequence[Path], scale: Scale) -> Material:
@@ -58,13 +58,13 @@ def read_material(noise: Sequence[Path], machines: Sequence[Path], contours: Seq
     return Material(_clips(noise, pace), _clips(machines, pace), evenly)
 
 
-def _clips(paths: Sequence[Path], pace: float) -> list[Clip]:
+def _clips(paths: Sequence[Path], pace: float) -> list[SourceClip]:
     files = find_audio(paths) if paths else []
     clips = []
     for path in files[:: len(files) // _MOST_CLIPS + 1]:
         audio, rate_hz = read_audio(path, 0, _LONGEST_CLIP_S)
         if audio.shape[1] > 10_000 and np.ptp(samples := np.nan_to_num(audio[0])) > 0:
-            clips.append(Clip(samples, rate_hz * pace))
+            clips.append(SourceClip(samples, rate_hz * pace))
     if paths and not clips:
         raise StenellaError(f"{paths[0]} holds no usable sound: give recordings of a second or more.")
     return clips

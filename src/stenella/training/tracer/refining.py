@@ -11,7 +11,7 @@ from torch.nn import functional
 from stenella.training.export import export
 from stenella.training.loop import fit
 from stenella.training.tracer.ridges import Orthogonal
-from stenella.training.tracer.scenes import Scene
+from stenella.training.tracer.scenes import TracerScene
 from stenella.whistles.paths import OUTPUTS
 from stenella.whistles.pieces import Pieces
 from stenella.whistles.ridges import FRAMES_A_ROW
@@ -39,7 +39,7 @@ class Refiner(nn.Module):
         return self.head(hidden.permute(0, 2, 3, 1)[:, :, 0])
 
 
-def refine_examples(scene: Scene, paths: Pieces) -> tuple[np.ndarray, np.ndarray]:
+def refine_examples(scene: TracerScene, paths: Pieces) -> tuple[np.ndarray, np.ndarray]:
     """The strips, and for each row: whether it is on a sound, changes sound, its shift, and whether on a machine."""
     peaks, sounds = paths.peaks, scene.truth + scene.other_tones
     time_s = scene.channel.start_s + peaks.row * FRAMES_A_ROW * scene.channel.hop_s

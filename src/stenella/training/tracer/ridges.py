@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from stenella.training.export import export
 from stenella.training.loop import Progress, fit
-from stenella.training.tracer.scenes import Scene
+from stenella.training.tracer.scenes import TracerScene
 from stenella.whistles import ridges
 from stenella.whistles.ridges import CELL, FRAMES_A_ROW, MACHINE_AT, OUTPUTS, SLOPE_AT
 
@@ -87,7 +87,7 @@ class _Lesson(NamedTuple):
 
 def train_ridges(
     model: RidgeNetwork,
-    scene: Callable[[int], Scene],
+    scene: Callable[[int], TracerScene],
     output: Path,
     recipe: dict[str, Any],
     progress: Progress | None,
@@ -130,7 +130,7 @@ def train_ridges(
     return export(model, example, output, recipe | cost, outputs=["cells"], free_axes={"level": [2, 3]})
 
 
-def _lesson(scene: Scene) -> _Lesson:
+def _lesson(scene: TracerScene) -> _Lesson:
     snr, first_bin = ridges.picture(scene.channel)
     row_s, points = FRAMES_A_ROW * scene.channel.hop_s, [np.empty((0, 5))]
     for contour in scene.truth + scene.other_tones:

@@ -16,7 +16,7 @@ DOLPHIN = PRESETS["dolphin"]
 _FAINTEST_DB = 0.0  # in one bin; a fainter harmonic is not labelled
 
 
-class Clip(NamedTuple):
+class SourceClip(NamedTuple):
     samples: np.ndarray
     rate_hz: float
 
@@ -25,13 +25,13 @@ class Clip(NamedTuple):
 class Material:
     """What scenes are made from, besides the simulator."""
 
-    noise: list[Clip]
-    machines: list[Clip]  # every tonal sound in these is a machine's
+    noise: list[SourceClip]
+    machines: list[SourceClip]  # every tonal sound in these is a machine's
     shapes: list[Contour]
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class TracerScene:
     channel: Channel
     scale: Scale
     truth: list[Contour]  # whistles and machines, each harmonic on its own, with its mean level in `snr_db`
@@ -39,7 +39,7 @@ class Scene:
     unlabelled_machines: bool = False
 
 
-def make_scene(material: Material, rng: np.random.Generator, rate_hz: float, duration_s: float) -> Scene:
+def make_scene(material: Material, rng: np.random.Generator, rate_hz: float, duration_s: float) -> TracerScene:
     """A few seconds on one hydrophone, from an empty sea to a dense chorus."""
     scale = DOLPHIN if rng.random() < 0.8 else _any_animal(rng)
     count = round(duration_s * rate_hz)
@@ -64,7 +64,7 @@ def make_scene(material: Material, rng: np.random.Generator, rate_hz: float, dur
         burst = machines.ringing_noise(rng, round(log_uniform(rng, 0.1, 1.8) * rate_hz), rate_hz)
         sim.mix_in(stage.samples, int(rng.integers(count)), burst, log_uniform(rng, 0.3, 10))
     channel = dsp.prepare(stage.samples, rate_hz, scale)
-    return Scene(channel, scale, stage.truth, stage.other_tones, real_machines)
+    return TracerScene(channel, scale, stage.truth, stage.other_tones, real_machines)
 
 
 def _any_animal(rng: np.random.Generator) -> Scale:
@@ -74,7 +74,7 @@ def _any_animal(rng: np.random.Generator) -> Scale:
 
 
 def _background(material: Material, rng: np.random.Generator, count: int, rate_hz: float, machine: bool) -> np.ndarray:
-    def played(clips: list[Clip], speed: float, fill_band: bool) -> np.ndarray:
+    def played(clips: list[SourceClip], speed: float, fill_band: bool) -> np.ndarray:
         clip = clips[rng.integers(len(clips))]
         pace = speed * (max(clip.rate_hz / rate_hz, 1) if fill_band else clip.rate_hz / rate_hz)
         part = sim.excerpt([clip.samples], rng, round((count + 600) * pace))

@@ -11,7 +11,7 @@ from torch.nn import functional
 from stenella.records import Contour
 from stenella.training.export import export
 from stenella.training.loop import fit
-from stenella.training.tracer.scenes import Scene
+from stenella.training.tracer.scenes import TracerScene
 from stenella.whistles import joining, judging, learned
 from stenella.whistles.matching import score_contours
 from stenella.whistles.pieces import Pieces
@@ -68,7 +68,7 @@ def train_classifier(
     return export(model, {"features": torch.from_numpy(features[:2])}, output, recipe, free_axes={"features": [0]})
 
 
-def join_examples(scene: Scene, pieces: Pieces, rng: np.random.Generator) -> Examples:
+def join_examples(scene: TracerScene, pieces: Pieces, rng: np.random.Generator) -> Examples:
     """Candidate joins, before and after the easy ones are made. A join is right if both tips lie on one sound."""
     examples = []
     for _ in joining.PASSES:
@@ -84,7 +84,7 @@ def join_examples(scene: Scene, pieces: Pieces, rng: np.random.Generator) -> Exa
     return (features[:0], right[:0]) if scene.unlabelled_machines else (features, right)
 
 
-def _sound_under(pieces: Pieces, scene: Scene) -> np.ndarray:
+def _sound_under(pieces: Pieces, scene: TracerScene) -> np.ndarray:
     """For each peak, the nearest true contour within two bins, or -1."""
     peaks, channel = pieces.peaks, scene.channel
     sound, least = np.full(len(peaks.row), -1), 2 + 0.5 * np.abs(peaks.slope)
@@ -102,7 +102,7 @@ def _most(sounds: np.ndarray) -> np.ndarray:
     return sounds[np.arange(len(sounds)), votes.argmax(axis=1)]
 
 
-def judge_examples(scene: Scene, paths: Pieces) -> Examples:
+def judge_examples(scene: TracerScene, paths: Pieces) -> Examples:
     """A path is a whistle if it would be scored as one, and a machine if it lies on one."""
     features = judging.describe(paths, relate(paths), scene.channel, scene.scale)
     traced = [Contour(*points) for points in learned.points_of(paths, scene.channel, np.arange(len(paths)))]

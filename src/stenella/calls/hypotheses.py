@@ -1,0 +1,81 @@
+"""A call while it is being gathered, and the test of whether two such are one."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from stenella.calls.array_view import ArrayView
+from stenella.calls.pairs import pair_delays
+from stenella.calls.traces import DOPPLER, ECHO_HOPS
+from stenella.records import Call, Kind, Lag
+
+GAP_HOPS = 35  # the longest silence within a call
+_NEAR_HOPS = 10  # delays further apart than this never agree, whatever their sigmas
+_TURNING = 0.02  # radians a second, by which the bearing from a short pair changes
+
+
+@dataclass(eq=False)
+class CallHypothesis:
+    """Times are those on the reference, which is the hydrophone that its first contour was traced on."""
+
+    reference: int
+    start_s: float
+    end_s: float
+    middle_s: float  # when its lags hold
+    lags: dict[int, Lag]  # behind the reference
+
+    def __post_init__(self) -> None:
+        self.lags_s = {self.reference: 0.0} | {hydrophone: lag.delay_s for hydrophone, lag in self.lags.items()}
+        # About the number of hydrophones that heard it, and a little more for sharp delays.
+        self.quality = sum(lag.probability - 0.02 * math.log(lag.sigma_s) for lag in self.lags.values())
+
+    def lags_from(self, hydrophone: int) -> dict[int, float]:
+        return {other: lag_s - self.lags_s[hydrophone] for other, lag_s in self.lags_s.items() if other != hydrophone}
+
+    def variance(self, hydrophone: int) -> float:
+        return self.lags[hydrophone].sigma_s ** 2 if hydrophone in self.lags else 0.0
+
+    def overlap_s(self, hydrophone: int, start_s: float, end_s: float) -> float:
+        """Return how long it shares with a stretch on a hydrophone that heard it; minus the gap, if nothing."""
+        return min(self.end_s, end_s - self.lags_s[hydrophone]) - max(self.start_s, start_s - self.lags_s[hydrophone])
+
+    def adjoins(self, hydrophone: int, start_s: float, end_s: float, hop_s: float) -> bool:
+        return hydrophone in self.lags_s and self.overlap_s(hydrophone, start_s, end_s) > -GAP_HOPS * hop_s
+
+    def cover(self, start_s: float, end_s: float) -> None:
+        self.start_s, self.end_s = min(self.start_s, start_s), max(self.end_s, end_s)
+
+    def call(self, members: list[tuple[int, int]], kind: Kind) -> Call:
+        delays = pair_delays(self.lags, self.reference, self.middle_s)
+        return Call(self.start_s + min(self.lags_s.values()), tuple(members), delays, kind)
+
+
+def offset_if_same(first: CallHypothesis, second: CallHypothesis, view: ArrayView) -> float | None:
+    """Return what to take from the second's times to get the first's, if they adjoin and come from one place.
+
+    A minority of the hydrophones may disagree, since either sound may have taken an echo there.
+    """
+    shared = [hydrophone for hydrophone in first.lags_s if hydrophone in second.lags_s]
+    if len(shared) < 2:
+        return None
+    stretch = shared[0], second.start_s + second.lags_s[shared[0]], second.end_s + second.lags_s[shared[0]]
+    if not first.adjoins(*stretch, view.hop_s):
+        return None
+    offset_s = np.array([first.lags_s[each] - second.lags_s[each] for each in shared])
+    if np.diff(np.sort(offset_s)).min() > _NEAR_HOPS * view.hop_s:
+        return None
+    variance = np.array([first.variance(each) + second.variance(each) for each in shared])
+    greatest_s = view.greatest_s[shared][:, shared]
+    moved_s = np.minimum(DOPPLER, _TURNING * greatest_s) * abs(second.middle_s - np.median(offset_s) - first.middle_s)
+    apart_s = np.abs(offset_s - offset_s[:, None])
+    agree = apart_s <= 3 * np.sqrt(variance + variance[:, None]) + moved_s
+    best = agree.sum(axis=1).argmax()
+    if (count := agree[best].sum()) < max(2, 0.6 * len(shared)):
+        return None
+    # One delay in common proves little beside a gross misfit, or on a short pair, where animals share bearings.
+    short = greatest_s[best][agree[best]].max() < ECHO_HOPS * view.hop_s
+    at_once = first.overlap_s(*stretch) > (second.end_s - second.start_s) / 2
+    if count == 2 and (apart_s.max() > ECHO_HOPS * view.hop_s or (short and at_once)):
+        return None
+    return float(offset_s[best])

@@ -1,0 +1,154 @@
+"""Search the other hydrophones for a sound that was traced on one."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from stenella.calls.array_view import ArrayView
+from stenella.calls.choice import choose_lags
+from stenella.delays.fine import Template, cut_template, fine_delay
+from stenella.delays.sliding import peaks
+from stenella.records import Contour, Curve, Lag
+
+_COARSE_LAGS, _MOST_REFINED = 6, 3  # on each hydrophone
+_LEAST_SCORE = 0.35  # of the best coarse lag's, for another to be kept
+_FIRST_ROUND = 0.2  # of the best lag's odds, for another to be tried before the rest
+_MOST_ODDS = 300  # no lag is taken as surer than this on its own
+_SURE = 0.9
+_SETTLED = 5  # once this many hydrophones agree with the reference, their lags are not chosen again
+# A contour that is plain to see on another hydrophone (in nats a frame, of at most 3) keeps this probability whatever
+# its fine delay says. That is too little to be chosen, unless the other hydrophones' delays point to it.
+_PLAIN_NATS, _PLAIN_PROBABILITY = 1.5, 0.25
+_OTHER_MACHINES = 0.02  # the odds of a machine's lag that is not the pinger's
+
+
+class _Option(NamedTuple):
+    delay_s: float
+    sigma_s: float
+    odds: float  # against the sound's absence; for a coarse lag, what refining it may bring
+    refined: bool = False
+    plain: bool = False
+
+
+class Search:
+    """One contour's lags on the other hydrophones. A fine delay is measured only when the choice falls on it."""
+
+    def __init__(self, view: ArrayView, reference: int, contour: Contour) -> None:
+        self.view, self.reference, self.contour = view, reference, contour
+        self._curves: dict[int, Curve] = {}
+        self._options: dict[int, list[_Option]] = {}  # by hydrophone, likeliest first
+        self._refined: dict[int, int] = {}
+        self._settled: dict[int, Lag] = {}
+
+    @cached_property
+    def template(self) -> Template:
+        return cut_template(self.view.live[self.reference], self.contour)
+
+    def curve(self, hydrophone: int) -> Curve:
+        """Return the contour's score over what is still unexplained, at each lag that the settled ones allow."""
+        if hydrophone not in self._curves:
+            greatest_s, slack_s = self.view.greatest_s[hydrophone], 4 * self.view.hop_s
+            windows_s = [(0.0, greatest_s[self.reference])]
+            windows_s += [(lag.delay_s, greatest_s[other] + slack_s) for other, lag in self._settled.items()]
+            middle_s, half_s = min(windows_s, key=lambda window: window[1])
+            self._curves[hydrophone] = self.view.slide(
+                self.contour, hydrophone, middle_s - half_s, middle_s + half_s, blanked=True
+            )
+        return self._curves[hydrophone]
+
+    def lags(self) -> dict[int, Lag]:
+        """Return the lag on each hydrophone that heard the sound.
+
+        The search spreads in rings for as long as hydrophones hear it, so its cost follows earshot.
+        """
+        chosen: dict[int, Lag] = {}
+        while ring := self._next_ring(chosen):
+            for hydrophone in ring:
+                self._options[hydrophone], self._refined[hydrophone] = self._coarse(hydrophone), 0
+            chosen = self._choose(_FIRST_ROUND)
+            if any(len(self._options[hydrophone]) > 1 for hydrophone in ring if hydrophone not in chosen):
+                chosen = self._choose(0)
+            if len(chosen) >= _SETTLED:
+                self._settled = {hydrophone: lag for hydrophone, lag in chosen.items() if lag.probability > _SURE}
+        return chosen | {each: lag for each in self._options if each not in chosen and (lag := self._misfit(each))}
+
+    def _next_ring(self, chosen: dict[int, Lag]) -> list[int]:
+        around = {each for heard in (self.reference, *chosen) for each in self.view.neighbours[heard]}
+        return sorted(around - {self.reference, *self._options})
+
+    def _coarse(self, hydrophone: int) -> list[_Option]:
+        lag_s, score = self.curve(hydrophone)
+        by_chance, best = math.log(len(score)) + 2, float(score.max())
+        if best < by_chance:
+            return []
+        places = [at for at in peaks(score, _COARSE_LAGS) if score[at] > max(by_chance, _LEAST_SCORE * best)]
+        odds = math.exp(min(best - by_chance, math.log(_MOST_ODDS))) * (score[places] / best) ** 4
+        odds *= self._pinger_prior(hydrophone, lag_s[places])
+        plain = score[places] > max(_PLAIN_NATS * len(self.contour.time_s), 0.75 * best)
+        options = [
+            _Option(float(lag_s[at]), self.view.hop_s, float(each), plain=bool(seen))
+            for at, each, seen in zip(places, odds, plain, strict=True)
+        ]
+        return sorted(options, key=lambda option: -option.odds)
+
+    def _pinger_prior(self, hydrophone: int, lags_s: np.ndarray) -> np.ndarray | float:
+        """Pings are all alike, so only the pinger's known place tells which one arrived when."""
+        site = self.view.site
+        if self.contour.kind != "machine" or site.pinger_m is None:
+            return 1.0
+        travel_s = np.nan_to_num(site.travel_s(site.pinger_m, self.contour.start_s))
+        expected_s = travel_s[hydrophone] - travel_s[self.reference]
+        variance = site.set_up_variance(np.array(self.reference), np.array(hydrophone))
+        variance += (site.medium.relative_sigma * expected_s) ** 2 + (2 * self.view.hop_s) ** 2
+        return np.maximum(np.exp(-0.5 * (lags_s - expected_s) ** 2 / variance), _OTHER_MACHINES)
+
+    def _choose(self, least_share: float) -> dict[int, Lag]:
+        """Choose jointly, refine the coarse lags that were chosen, and choose again until none is."""
+        while offered := {
+            hydrophone: [each for each in options if each.refined or each.odds >= least_share * options[0].odds]
+            for hydrophone, options in self._options.items()
+            if options and hydrophone not in self._settled
+        }:
+            lags = {hydrophone: _lags(options) for hydrophone, options in offered.items()}
+            if not self._settled and all(len(each) == 1 and not each[0].refined for each in offered.values()):
+                picks = dict.fromkeys(offered, (0, 1.0))
+            else:
+                picks = choose_lags(self.view, self.reference, self.contour.start_s, lags, self._settled)
+            coarse = [(each, offered[each][at]) for each, (at, _) in picks.items() if not offered[each][at].refined]
+            if not coarse:
+                return self._settled | {each: lags[each][at]._replace(probability=p) for each, (at, p) in picks.items()}
+            for hydrophone, option in coarse:
+                self._refine(hydrophone, option)
+        return dict(self._settled)
+
+    def _refine(self, hydrophone: int, coarse: _Option) -> None:
+        """Put the fine lags near a coarse one in its place. The surer they are, the less is hoped of the others."""
+        greatest_s = self.view.greatest_s[self.reference, hydrophone]
+        delay = fine_delay(self.template, self.view.live[hydrophone], [coarse.delay_s], (-greatest_s, greatest_s))
+        least = _PLAIN_PROBABILITY if coarse.plain and delay.sigma_s > 0 else 0
+        lags = [Lag(delay.delay_s, delay.sigma_s, max(delay.confidence, least)), *delay.others]
+        absent = max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
+        self._refined[hydrophone] += 1
+        known = [each for each in self._options[hydrophone] if each.refined]
+        left = [each for each in self._options[hydrophone] if not each.refined and each is not coarse]
+        left = [each._replace(odds=each.odds * absent) for each in left if self._refined[hydrophone] < _MOST_REFINED]
+        new = [
+            _Option(lag.delay_s, lag.sigma_s, lag.probability / absent * (coarse.odds / _MOST_ODDS) ** 0.3, True)
+            for lag in lags
+            if lag.probability > 0.02 and all(abs(lag.delay_s - each.delay_s) > 2 * each.sigma_s for each in known)
+        ]
+        self._options[hydrophone] = sorted([*known, *left, *new], key=lambda option: -option.odds)
+
+    def _misfit(self, hydrophone: int) -> Lag | None:
+        """Return a lag that is surely the sound's though no place fits it: a sign of a wrong clock, place or cable."""
+        if (options := self._options[hydrophone]) and options[0].plain and not self._refined[hydrophone]:
+            self._refine(hydrophone, options[0])
+        lags = _lags([option for option in self._options[hydrophone] if option.refined])
+        return lags[0] if lags and lags[0].probability > _SURE and lags[0].sigma_s < self.view.hop_s else None
+
+
+def _lags(options: list[_Option]) -> list[Lag]:
+    total = 1 + sum(option.odds for option in options)
+    return [Lag(option.delay_s, option.sigma_s, option.odds / total) for option in options]

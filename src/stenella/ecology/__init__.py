@@ -1,0 +1,1 @@
+"""What is worked out from a results folder: presence, levels, recall, call types, species and transects."""

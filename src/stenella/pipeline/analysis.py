@@ -1,0 +1,129 @@
+"""One span from samples to calls. Workers run nothing else."""
+
+import traceback
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stenella import dsp
+from stenella.errors import StenellaError
+from stenella.pipeline.spans import Span
+from stenella.recordings import samples
+from stenella.records import Call, Channel, Contour
+from stenella.results.findings import Findings
+from stenella.settings.tracing import Scale, Tracing
+from stenella.whistles import find_contours, find_contours_and_hints
+
+if TYPE_CHECKING:
+    from stenella.exchange.imported import Imported
+    from stenella.site.geometry import Site
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    span: Span
+    imported: "Imported | None" = None
+
+
+@dataclass(frozen=True, slots=True)
+class Analyser:
+    """What all spans share. A worker gets it once, as a site may hold a month's GPS track."""
+
+    tracing: Tracing
+    sites: Mapping[str, "Site"]
+
+    def __call__(self, task: Task) -> tuple[bytes, bool]:
+        """Return the packed findings, and whether they are whole. A span that fails must not end a night's run."""
+        try:
+            findings = analyse(task, self.tracing, self.sites.get(task.span.recording))
+        except StenellaError:
+            raise
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            findings = failed(task.span, f"{error!r} at {Path(where.filename).name}:{where.lineno}")
+        return findings.packed(), not findings.problems
+
+
+def failed(span: Span, cause: str) -> Findings:
+    findings = _empty(span)
+    problem = f"the analysis of {span.start_s:.1f} to {span.end_s:.1f} s failed: {cause}"
+    findings.problems = {piece.file.shown: problem for each in span.excerpts for piece in each.pieces}
+    return findings
+
+
+def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
+    span, scale = task.span, tracing.scale
+    findings = _empty(span)
+    channels: list[Channel | None] = [None] * len(span.hydrophones)
+    hints: list[list[Contour]] = [[] for _ in span.hydrophones]
+    working_hz = dsp.working_rate(max(each.stated_rate_hz for each in span.excerpts), scale)
+    for excerpt in span.excerpts:
+        sound = samples.read(excerpt, working_hz)
+        findings.problems |= {damage.file: damage.problem for damage in sound.damage}
+        from_s, to_s = max(span.start_s, excerpt.start_s), min(span.end_s, excerpt.end_s)
+        if to_s > span.end_s - 1 / excerpt.rate_hz:  # to within a sample
+            to_s = span.end_s
+        for hydrophone in excerpt.channels:
+            audio = sound.samples.pop(0)
+            damage = [each for each in sound.damage if each.hydrophone == hydrophone]
+            if not (effort := list(_undamaged(from_s, to_s, damage))):
+                continue
+            channel = dsp.prepare(audio, sound.rate_hz, scale, start_s=excerpt.start_s, working_rate_hz=working_hz)
+            if task.imported:
+                contours = task.imported.contours(span.recording, span.hydrophones[hydrophone], channel)
+            elif site:
+                contours, hints[hydrophone] = find_contours_and_hints(channel, tracing)
+            else:
+                contours = find_contours(channel, tracing)
+            findings.contours[hydrophone], findings.heard_to_s[hydrophone] = contours, excerpt.end_s
+            findings.effort += [(hydrophone, *each) for each in effort]
+            channels[hydrophone] = channel if site else None
+    calls: list[Call] = []
+    if site and sum(channel is not None for channel in channels) > 1:
+        from stenella.calls import find_calls
+
+        calls = find_calls(channels, findings.contours, site, hints)
+    calls = [*calls, *_lone_calls(findings.contours, calls)]
+    findings.calls = sorted((call for call in calls if call.start_s < span.end_s), key=lambda call: call.start_s)
+    return findings
+
+
+def _empty(span: Span) -> Findings:
+    return Findings(span.start_s, span.end_s, [span.start_s] * len(span.hydrophones), [[] for _ in span.hydrophones])
+
+
+def _undamaged(start_s: float, end_s: float, damage: list[samples.Damage]) -> Iterator[tuple[float, float]]:
+    for each in damage:
+        if min(each.start_s, end_s) - start_s > 1e-6:
+            yield start_s, min(each.start_s, end_s)
+        start_s = max(start_s, each.end_s)
+    if end_s - start_s > 1e-6:
+        yield start_s, end_s
+
+
+def _lone_calls(contours: list[list[Contour]], calls: list[Call]) -> Iterator[Call]:
+    """Each contour that no call across hydrophones has claimed makes a call, with its harmonics."""
+    claimed = {member for call in calls for member in call.contours}
+    for hydrophone, heard in enumerate(contours):
+        families = defaultdict(list)
+        for place, contour in enumerate(heard):
+            if (hydrophone, place) not in claimed:
+                families[place if contour.harmonic_of is None else contour.harmonic_of].append(place)
+        for head, places in families.items():
+            start_s = min(heard[place].start_s for place in places)
+            yield Call(start_s, tuple((hydrophone, place) for place in places), (), heard[head].kind)
+
+
+@cache
+def rate_problem(rate_hz: float, scale: Scale) -> str:
+    """Why audio at this rate cannot be analysed, or nothing if it can."""
+    try:
+        dsp.prepare(np.zeros(1, np.float32), rate_hz, scale)
+    except StenellaError as error:
+        return str(error)[0].lower() + str(error)[1:].rstrip(".")
+    return ""

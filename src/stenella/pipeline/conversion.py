@@ -1,0 +1,53 @@
+"""`stenella convert`."""
+
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+from stenella.errors import StenellaError
+from stenella.exchange.exporting import Format, export
+from stenella.exchange.importing import import_marks
+from stenella.pages.notebook import Results
+from stenella.pages.report import write_report
+from stenella.results.folder import check_spared
+from stenella.results.schema import RUN
+
+
+def convert(
+    source: Results | str | Path,
+    to: Format,
+    output: str | Path,
+    *,
+    origin: tuple[float, float] | None = None,
+    overwrite: bool = False,
+) -> Results | list[Path]:
+    """Write results or annotations in another tool's format, and return the files written.
+
+    With `to="csv"`, read a PAMGuard, silbido, ROCCA, Raven or Audacity file, or a folder of them, into a results
+    folder, and return that. `origin` is the latitude and longitude of x = y = 0, for GeoJSON of an array in x and y.
+    """
+    return _convert(source.folder if isinstance(source, Results) else Path(source), to, Path(output), origin, overwrite)
+
+
+def _convert(
+    source: Path, to: Format, output: Path, origin: tuple[float, float] | None, overwrite: bool
+) -> Results | list[Path]:
+    if to not in get_args(Format):
+        raise StenellaError(f"There is no format {to!r}. Choose one of {', '.join(get_args(Format))}.")
+    if source.resolve() == output.resolve() and (to == "csv" or source.is_file()):
+        raise StenellaError(f"The output would replace {source}. Name another.")
+    if (source / RUN).exists():
+        if to == "csv":
+            raise StenellaError(f"{source} is a results folder, whose tables are CSV already.")
+        return export(Results(source), to, output, origin=origin, overwrite=overwrite)
+    if to == "csv":
+        check_spared(output, [source])
+        import_marks(source, output, overwrite=overwrite)
+        write_report(output)
+        return Results(output)
+    with tempfile.TemporaryDirectory() as folder:
+        import_marks(source, Path(folder))
+        between = Results(folder)
+        if problems := between.run["problems"]:
+            raise StenellaError(f"{problems[0]} Move it out of {source}, or convert --to csv first, which skips it.")
+        return export(between, to, output, origin=origin, inputs=[source], overwrite=overwrite)

@@ -1,0 +1,121 @@
+"""From a full journal to a finished folder: tables, positions, run.json and the report."""
+
+import copy
+import itertools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from stenella.ecology.species import read_model, write_species
+from stenella.errors import StenellaError
+from stenella.pages.report import write_report
+from stenella.pipeline.seams import stitched
+from stenella.recordings.inputs import Inputs, Progress
+from stenella.results import edits
+from stenella.results.call_tables import Tables
+from stenella.results.file_tables import files_table, timeline_table
+from stenella.results.findings import Findings
+from stenella.results.folder import write_run, write_table
+from stenella.results.journal import Journal
+from stenella.results.schema import SPECIES_TABLES
+from stenella.settings.run import RunSettings
+from stenella.times import iso
+
+_LOCATED = ("positions", "tracks", "groups", "bearings", "unplaced", "hydrophones")
+
+
+def describe_recordings(inputs: Inputs) -> dict[str, Any]:
+    return {
+        "recordings": {
+            recording.name: {"start_time": iso(recording.origin), "hydrophones": recording.hydrophones}
+            for recording in inputs.recordings
+        },
+        "notes": [*inputs.notes, *dict.fromkeys(note for site in inputs.sites.values() for note in site.assumptions)],
+    }
+
+
+def finish(
+    folder: Path,
+    journal: Journal,
+    inputs: Inputs,
+    settings: RunSettings,
+    run: dict[str, Any],
+    progress: Progress,
+    *,
+    complete: bool = True,
+) -> set[str]:
+    """Write everything from the spans that the journal holds. Returns the paths of the files that failed."""
+    run = copy.deepcopy(run)
+    run["notes"][:0] = edits.keep_edited(folder, run.pop("tables", {}))
+    write_run(folder, run)  # without digests, which do not hold while the tables are replaced
+    tables = _tabulate(folder, journal, inputs, settings, progress)
+    run["counts"] = dict(tables.counts)
+    failed = _list_files(folder, inputs, tables.problems, run)
+    progress("Locating", 0, 1)
+    _locate(folder, inputs, run)
+    _name_species(folder, settings.species, run)
+    run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": complete, "tables": edits.digests(folder)}
+    write_run(folder, run | {"plan": None})  # for the report; the plan says that nothing at all is left to write
+    progress("Writing the report", 0, 1)
+    write_report(folder)
+    write_run(folder, run)
+    return failed
+
+
+def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, progress: Progress) -> Tables:
+    done, total = itertools.count(1), journal.count()
+
+    def spans(recording: str) -> Iterator[Findings]:
+        for packed in journal.findings(recording):
+            yield Findings.unpacked(packed)
+            progress("Writing tables", next(done), total)
+
+    with Tables(folder) as tables:
+        for recording in inputs.recordings:
+            tables.add(recording, inputs.sites.get(recording.name), stitched(spans(recording.name), settings.scale))
+    return tables
+
+
+def _list_files(folder: Path, inputs: Inputs, problems: dict[str, str], run: dict[str, Any]) -> set[str]:
+    """A file with an unclear time is analysed all the same, so its problem is only a note."""
+    files = files_table(inputs, problems)
+    write_table(folder, "files", files)
+    write_table(folder, "timeline", timeline_table(inputs.recordings, folder))
+    failed = {file.shown for _, file in inputs.listed() if file.failed} | set(problems)
+    for file, problem in files[["file", "problem"]].dropna().itertuples(index=False):
+        run["problems" if file in failed else "notes"].append(f"{file}: {problem}.")
+    if noted := int(files["note"].notna().sum()):
+        first = files[files["note"].notna()].iloc[0]
+        others = f" files.csv has notes on {noted - 1:,} more." * (noted > 1)
+        run["notes"].append(f"{first['file']}: {first['note']}.{others}")
+    return failed
+
+
+def _locate(folder: Path, inputs: Inputs, run: dict[str, Any]) -> None:
+    tables: Mapping[str, pd.DataFrame] = {}
+    if inputs.sites:
+        from stenella.pipeline.batches import locate_folder
+
+        run["sound_speed_m_s"] = next(iter(inputs.sites.values())).medium.speed_m_s
+        try:
+            located = locate_folder(folder, inputs.sites)
+        except StenellaError as error:  # the contours and delays are still worth having
+            run["problems"].append(f"No call could be placed: {error}")
+        else:
+            tables = located.tables
+            run["notes"] += located.notes
+            run["faults"] = located.faults
+            run["counts"]["calls_placed"] = tables["positions"].dropna(subset="x_m")["call"].nunique()
+            run["counts"]["tracks"] = pd.concat([tables[name]["track"] for name in ("positions", "bearings")]).nunique()
+    for name in dict.fromkeys([*_LOCATED, *tables]):
+        write_table(folder, name, tables.get(name, {}))
+
+
+def _name_species(folder: Path, model: Path | None, run: dict[str, Any]) -> None:
+    if model:
+        run["counts"]["encounters"] = write_species(folder, read_model(model))["species"].value_counts().to_dict()
+        return
+    for name in SPECIES_TABLES:  # their whistle numbers may no longer hold
+        (folder / f"{name}.csv").unlink(missing_ok=True)

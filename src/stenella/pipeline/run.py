@@ -1,0 +1,207 @@
+"""`run`: recordings to contours and, with an array, on to delays, positions and tracks."""
+
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stenella.errors import StenellaError
+from stenella.pages.notebook import Results, made_in
+from stenella.pipeline import resuming
+from stenella.pipeline.analysis import Analyser, Task, failed, rate_problem
+from stenella.pipeline.finishing import describe_recordings, finish
+from stenella.pipeline.spans import grid_for
+from stenella.pipeline.workers import run_tasks, workers_for
+from stenella.recordings.inputs import Catalogue, Inputs, Progress, no_progress
+from stenella.recordings.saving import save_array
+from stenella.recordings.search import Paths
+from stenella.results.file_tables import timeline_table
+from stenella.results.folder import check_spared, clear, locked, write_run
+from stenella.results.journal import Journal, KnownFile, open_journal
+from stenella.results.schema import COLUMNS, REPORT
+from stenella.settings.run import RunSettings, checked
+
+if TYPE_CHECKING:
+    from stenella.exchange.imported import Imported
+
+_CPU_S_PER_SAMPLE = 4e-8  # roughly, to judge whether more workers would repay their start
+
+
+def run(
+    audio: Paths | np.ndarray | None = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    rate_hz: float | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+    **settings: Any,
+) -> Results:
+    """Analyse files, folders, or an array of (channel, sample) at `rate_hz`, and return the results in `output`.
+
+    `settings` are the command's options, such as `array`, `sound_speed`, `band`, `preset` and `timezone`. Calling again
+    resumes, and takes in new files. With no `output`, the results last as long as the object that is returned. Input
+    that fails is named in `.files` and `.run["problems"]`; input that is refused raises `StenellaError`.
+    """
+    chosen = checked(RunSettings, **settings)
+    workers_for(0, workers)
+    if isinstance(audio, np.ndarray) != (rate_hz is not None):
+        raise StenellaError("Give `rate_hz` with an array of samples, and only then: files state their own.")
+
+    def make(folder: Path) -> None:
+        check_spared(folder, chosen.model_dump().values())
+        with locked(folder), resumable(folder), _as_files(audio, rate_hz, folder) as paths:
+            _run(paths, folder, chosen, overwrite, workers, scheduler, progress)
+
+    return made_in(output, make)
+
+
+def _run(
+    audio: Paths | None,
+    folder: Path,
+    settings: RunSettings,
+    overwrite: bool,
+    workers: int | None,
+    scheduler: str | None,
+    progress: Progress,
+) -> None:
+    run = resuming.describe("run", settings)
+    before, known = ({}, []) if overwrite else resuming.earlier_run(folder, run)
+    rate_check = partial(rate_problem, scale=settings.scale)
+    inputs = Catalogue(settings, resuming.fixed_by(before, known), rate_check, progress).of(audio)
+    _check_usable(inputs)
+    resuming.check_nothing_is_lost(folder, known, inputs)
+    imported = _imported(settings, inputs, folder)
+    plan = partial(_tasks, inputs, settings, imported)
+    lengths_s = {task.span.key: task.span.channel_s for task in plan()}
+    run |= describe_recordings(inputs) | {"plan": _plan_digest(lengths_s, inputs, folder)}
+    if imported and imported.left_out:
+        run["notes"].append(
+            f"{imported.left_out:,} marks in {settings.contours} are of other audio, and were left out."
+        )
+    if _is_finished(folder, before, run):
+        return
+
+    if not before:
+        clear(folder, overwrite=overwrite)
+    run["tables"] = before.get("tables", {})
+    write_run(folder, run)
+    with open_journal(folder) as journal:
+        journal.set_files(_known_files(inputs))
+        journal.keep_only(set(lengths_s))
+        done = journal.whole_keys()
+        total_s, done_s = sum(lengths_s.values()), sum(lengths_s[key] for key in done)
+        samples = (total_s - done_s) * min(max(file.rate_hz for _, file in inputs.listed()), 2 * settings.scale.high_hz)
+        workers = min(workers_for(samples * _CPU_S_PER_SAMPLE, workers), max(len(lengths_s) - len(done), 1))
+        progress("Analysing", done_s, total_s)
+        waiting = (task for task in plan() if task.span.key not in done)
+        try:
+            with closing(_analysed(Analyser(settings, inputs.sites), waiting, journal, workers, scheduler)) as analysed:
+                for task in analysed:
+                    done_s += task.span.channel_s
+                    progress("Analysing", done_s, total_s)
+        except KeyboardInterrupt:  # the tables show what there is; a second Ctrl-C skips them
+            run["notes"].insert(0, f"The run was stopped with {done_s / total_s:.0%} done. effort.csv says which part.")
+            finish(folder, journal, inputs, settings, run, progress, complete=False)
+            raise
+        damaged = finish(folder, journal, inputs, settings, run, progress)
+        journal.set_files(_known_files(inputs, damaged))  # a damaged file may be replaced by a sound one
+
+
+def _analysed(
+    analyser: Analyser, tasks: Iterator[Task], journal: Journal, workers: int, scheduler: str | None
+) -> Generator[Task, None, None]:
+    """Commit each span as it is done. The first runs here, so that local workers find the kernels compiled."""
+
+    def lost(task: Task) -> tuple[bytes, bool]:
+        return failed(task.span, "its worker died, perhaps for want of memory").packed(), False
+
+    first = run_tasks(analyser, islice(tasks, 0 if scheduler else 1))
+    with closing(run_tasks(analyser, tasks, workers=workers, scheduler=scheduler, when_lost=lost)) as others:
+        for task, (packed, whole) in chain(first, others):
+            journal.commit(task.span.key, task.span.recording, task.span.start_s, packed, whole=whole)
+            yield task
+
+
+def _tasks(inputs: Inputs, settings: RunSettings, imported: "Imported | None") -> Iterator[Task]:
+    for recording in inputs.recordings:
+        site = inputs.sites.get(recording.name)
+        for span in grid_for(recording, site, settings.scale).spans(recording):
+            read_s = min(each.start_s for each in span.excerpts), max(each.end_s for each in span.excerpts)
+            yield Task(span, imported and imported.near(recording.name, *read_s))
+
+
+def _check_usable(inputs: Inputs) -> None:
+    if not inputs.recordings and (bad := [file for file in inputs.spare if file.failed]):
+        others = f" None of the other {len(inputs.spare) - 1:,} can be used either." * (len(inputs.spare) > 1)
+        raise StenellaError(f"{bad[0].shown}: {bad[0].problem}.{others}")
+
+
+def _imported(settings: RunSettings, inputs: Inputs, folder: Path) -> "Imported | None":
+    if not settings.contours:
+        return None
+    if settings.contours.resolve() == folder.resolve():
+        raise StenellaError(f"The results would replace the --contours in {folder}. Name another folder for them.")
+    from stenella.exchange.imported import Imported
+
+    origins = {recording.name: recording.origin for recording in inputs.recordings}
+    return Imported(settings.contours, timeline_table(inputs.recordings, folder), origins)
+
+
+def _known_files(inputs: Inputs, damaged: Iterable[str] = ()) -> Iterator[KnownFile]:
+    for name, file in inputs.listed():
+        if name and file.shown not in damaged:
+            yield KnownFile(file.identity, name, file.frames)
+
+
+def _plan_digest(keys: Iterable[str], inputs: Inputs, folder: Path) -> str:
+    """The same only if the tables would be."""
+    digest = hashlib.sha256(repr((list(keys), folder.absolute())).encode())
+    for name, file in inputs.listed():
+        digest.update(repr((name, file.path, file.shown, file.version, file.stamp)).encode())
+    return digest.hexdigest()[:16]
+
+
+def _is_finished(folder: Path, before: dict[str, Any], run: dict[str, Any]) -> bool:
+    """With nothing new, the tables are left alone, along with anything that the user has done to them."""
+    present = all((folder / name).exists() for name in (REPORT, *(f"{table}.csv" for table in COLUMNS)))
+    same = all(before.get(name) == run[name] for name in ("plan", "setting_digests"))
+    return present and same and before["complete"] and not before["problems"]
+
+
+@contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise StenellaError(
+            f"There is no room to write in {folder} ({error.strerror}). All that was done so far is saved: "
+            "free some space, and the same command will go on."
+        ) from error
+
+
+@contextmanager
+def _as_files(audio: Paths | np.ndarray | None, rate_hz: float | None, folder: Path) -> Iterator[Paths | None]:
+    """Samples are saved with their results, where workers, the report and the viewer can read them."""
+    if not isinstance(audio, np.ndarray):
+        yield audio
+        return
+    assert rate_hz is not None
+    path, is_new = save_array(audio, rate_hz, folder / "audio")
+    try:
+        yield path
+    except StenellaError:
+        if is_new:
+            shutil.rmtree(path.parent)
+        raise
