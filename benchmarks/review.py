@@ -59,7 +59,7 @@ def lengthen(minute: stenella.Results, folder: Path) -> None:
     for name, table in (tables | {"contours": thinned}).items():
         each = layers if {"whistle", "call"} & set(table) else 1
         with (folder / f"{name}.csv").open("wb") as file:
-            file.write(csvtext.header(table))
+            csvtext.write_header(file, list(table))
             for minutes in np.split(np.arange(MINUTES), 20):
                 copy = np.repeat(np.arange(minutes[0] * each, (minutes[-1] + 1) * each), len(table))
                 rows = pd.concat([table] * (len(minutes) * each), ignore_index=True)
@@ -69,7 +69,7 @@ def lengthen(minute: stenella.Results, folder: Path) -> None:
                     rows[column] += copy * (len(minute.whistles) + 1)
                 for column in {"file", "path"} & set(table):
                     rows[column] = np.array(paths, str)[copy // each]
-                file.writelines(csvtext.rows(rows, list(table)))
+                csvtext.write_rows(file, rows, list(table))
     shutil.copy(minute.folder / "hydrophones.csv", folder)
     write_run(folder, minute.run | {"tables": edits.digests(folder)})
 

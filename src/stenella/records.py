@@ -4,6 +4,7 @@ Audio is `(channel, sample)`. Seconds, hertz and metres throughout; x is east, y
 arrival at a hydrophone minus the arrival at the reference, at the middle of the call.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -35,8 +36,8 @@ class Channel:
     def snr_db_at(self, time_s: np.ndarray, freq_hz: np.ndarray) -> np.ndarray:
         """The SNR in the nearest cells, no lower than -10 dB."""
         frame = np.rint((time_s - self.start_s) / self.hop_s).astype(int).clip(0, len(self.snr) - 1)
-        place = np.rint(freq_hz / self.bin_hz).astype(int).clip(0, self.snr.shape[1] - 1)
-        return 10 * np.log10(np.maximum(self.snr[frame, place], 0.1), dtype=float)
+        bins = np.rint(freq_hz / self.bin_hz).astype(int).clip(0, self.snr.shape[1] - 1)
+        return 10 * np.log10(np.maximum(self.snr[frame, bins], 0.1), dtype=float)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,14 @@ class Contour:
         return self.end_s - self.start_s
 
 
+def main_contour(contours: Sequence[Contour], index: int) -> int:
+    """The index of the contour that stands for the call to which this one belongs."""
+    for _ in range(3):  # at most, it is a harmonic of a part of the main contour
+        contour = contours[index]
+        index = next((link for link in (contour.part_of, contour.harmonic_of) if link is not None), index)
+    return index
+
+
 class Lag(NamedTuple):
     """One possible delay."""
 
@@ -91,14 +100,17 @@ class Delay:
     curve: Curve | None = None  # only when asked for
 
 
-@dataclass(frozen=True, slots=True)
-class PairDelay:
-    """A call's delay on one pair of hydrophones, which are counted from 0 in the array's order."""
+class Arrival(NamedTuple):
+    """The time of arrival of the middle of a call at one hydrophone, which is counted from 0 in the array's order.
 
-    reference: int
+    Only the differences between a call's arrivals, its TDOAs, are precise. The variance of each is the sum of its two
+    arrivals' variances.
+    """
+
     hydrophone: int
-    time_s: float  # when the middle of the call reached the reference
-    delay: Delay
+    time_s: float
+    sigma_s: float
+    probability: float  # that this is the call's direct path, and right within 3 sigma
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +118,6 @@ class Call:
     """One sound from one source, with its harmonics and echoes, on every hydrophone that heard it."""
 
     start_s: float  # its first arrival anywhere, which decides the span that owns it
-    contours: tuple[tuple[int, int], ...]  # (hydrophone, place in that hydrophone's list of contours)
-    delays: tuple[PairDelay, ...] = ()
+    contours: tuple[tuple[int, int], ...]  # (hydrophone, index in that hydrophone's list of contours); at least one
+    arrivals: tuple[Arrival, ...] = ()  # in order of hydrophone; none if only one heard it
     kind: Kind = "whistle"

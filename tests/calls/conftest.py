@@ -55,10 +55,7 @@ class Stage:
 
     def error_s(self, found, call):
         """The worst error among a found call's delays, were it this true one."""
-        return max(
-            abs(pair.delay.delay_s - self.arrival_s(call, pair.hydrophone) + self.arrival_s(call, pair.reference))
-            for pair in found.delays
-        )
+        return np.ptp([each.time_s - self.arrival_s(call, each.hydrophone) for each in found.arrivals])
 
 
 @pytest.fixture

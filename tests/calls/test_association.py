@@ -1,5 +1,4 @@
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 import pytest
@@ -17,20 +16,20 @@ PAIR_M = [(0, 0, -15), (25, 0, -15)]
 
 
 def heard_by(call):
-    return sorted({hydrophone for pair in call.delays for hydrophone in (pair.reference, pair.hydrophone)})
+    return [arrival.hydrophone for arrival in call.arrivals]
 
 
-def test_a_call_gets_a_delay_on_every_pair_and_all_its_contours(stage, whistle):
+def test_a_call_gets_an_arrival_on_every_hydrophone_and_all_its_contours(stage, whistle):
     scene = stage([(EAST, whistle(0.8, 7, 11, 8))])
 
     (call,) = scene.find()
 
     assert call.contours == ((0, 0), (1, 0), (2, 0), (3, 0))
-    assert [(pair.reference, pair.hydrophone) for pair in call.delays] == list(combinations(range(4), 2))
+    assert heard_by(call) == [0, 1, 2, 3]
     assert scene.error_s(call, 0) < RIGHT_S
-    assert all(pair.delay.confidence > 0.5 for pair in call.delays)
-    assert [pair.time_s for pair in call.delays] == pytest.approx(
-        [scene.arrival_s(0, pair.reference) for pair in call.delays], abs=0.06
+    assert all(each.probability > 0.7 for each in call.arrivals)
+    assert [each.time_s for each in call.arrivals] == pytest.approx(
+        [scene.arrival_s(0, each) for each in range(4)], abs=0.06
     )
     assert call.start_s == pytest.approx(scene.arrival_s(0, 0) - 0.2, abs=0.01)
 
@@ -201,7 +200,7 @@ def test_a_hint_makes_a_call_only_if_the_array_confirms_it_and_it_is_new(stage, 
 
     traced, hinted = find_calls(scene.channels, [[scene.traced(0, 0)], [], [], []], scene.site, hints)
 
-    assert (traced.contours, hinted.contours) == (((0, 0),), ())
+    assert (traced.contours, hinted.contours) == (((0, 0),), ((1, 0),))
     assert heard_by(hinted) == [0, 1, 2, 3]
     assert scene.error_s(hinted, 1) < RIGHT_S
 
@@ -221,4 +220,4 @@ def test_contours_of_any_size_and_place_are_taken_in_their_stride(stage, whistle
     found = scene.find({0: [scene.traced(0, 0), *odd], 2: odd})
 
     assert [scene.error_s(call, 0) < RIGHT_S for call in found] == [True]
-    assert all(np.isfinite(pair.delay.delay_s) for call in scene.find({1: odd}) for pair in call.delays)
+    assert all(np.isfinite(each.time_s) for call in scene.find({1: odd}) for each in call.arrivals)

@@ -1,4 +1,3 @@
-from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 from stenella.calls.choice import choose_lags
+from stenella.calls.hypotheses import CallHypothesis
 from stenella.calls.neighbours import neighbours
-from stenella.calls.pairs import pair_delays
 from stenella.records import Lag
 from stenella.site.geometry import Site
 
@@ -52,12 +51,12 @@ def test_neighbours_join_every_live_hydrophone_however_they_cluster(seed):
     assert joined.sum(axis=1).max() < 16
 
 
-def test_pairs_close_their_loops_and_keep_the_measured_sigmas():
+def test_arrivals_keep_the_measured_sigmas():
     lags = {0: Lag(0.2, 1e-4, 0.9), 1: Lag(-0.1, 3e-4, 0.8), 3: Lag(0.05, 2e-4, 1.0)}
 
-    pairs = {(pair.reference, pair.hydrophone): pair for pair in pair_delays(lags, 2, 10.0)}
+    arrivals = CallHypothesis(2, 9.8, 10.2, 10.0, lags, None).arrivals()
 
-    for a, b, c in combinations(range(4), 3):
-        assert pairs[a, b].delay.delay_s + pairs[b, c].delay.delay_s == pytest.approx(pairs[a, c].delay.delay_s)
-    assert (pairs[1, 2].time_s, pairs[1, 2].delay.delay_s, pairs[1, 2].delay.sigma_s) == pytest.approx((9.9, 0.1, 3e-4))
-    assert pairs[0, 1].delay.confidence == pytest.approx(0.72)
+    assert [each.time_s for each in arrivals] == pytest.approx([10.2, 9.9, 10.0, 10.05])
+    assert [each.probability for each in arrivals] == [0.9, 0.8, 1.0, 1.0]
+    for hydrophone, lag in lags.items():
+        assert np.hypot(arrivals[hydrophone].sigma_s, arrivals[2].sigma_s) == pytest.approx(lag.sigma_s)

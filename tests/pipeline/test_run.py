@@ -143,7 +143,6 @@ def test_a_span_that_fails_is_named_and_tried_again(deployment, tmp_path, monkey
         ({"array": "absent.csv"}, "does not exist"),
         ({"pinger": (0, 0, 5)}, "give --array"),
         ({"model": "."}, "has no ridges.onnx"),
-        ({"colour": "blue"}, "no setting colour"),
         ({"workers": 0}, "1 or more"),
         ({"rate_hz": 48_000}, "files state their own"),
     ],

@@ -11,7 +11,7 @@ from stenella.pipeline.seams import stitched
 from stenella.pipeline.spans import SpanGrid
 from stenella.recordings.files import AudioFile
 from stenella.recordings.timeline import Piece, Recording, Source, Stretch
-from stenella.records import Call, Contour, Delay, PairDelay
+from stenella.records import Arrival, Call, Contour
 from stenella.results.findings import Findings
 from stenella.settings.tracing import PRESETS
 
@@ -59,7 +59,7 @@ def test_an_endless_tone_is_covered_once():
 
 def test_findings_survive_packing():
     contours = [[tone(1, 2), Contour(np.arange(2.0), np.ones(2), None, 0.5, "machine", np.int64(0))], []]
-    calls = [Call(1.0, ((0, 0),), (PairDelay(0, 1, 1.5, Delay(-0.25, np.nan, 0.9)),), "machine")]
+    calls = [Call(1.0, ((0, 0),), (Arrival(0, 1.5, 1e-4, 1.0), Arrival(1, 1.25, 2e-4, 0.9)), "machine")]
 
     again = Findings.unpacked(Findings(0, 60, [61.5, 0], contours, calls, [(0, 0, 60)], {"a.wav": "bad"}).packed())
 

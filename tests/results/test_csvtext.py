@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stenella import StenellaError
 from stenella.results import csvtext, folder
-from stenella.results.schema import COLUMNS
+from stenella.results.schema import COLUMNS, FORMAT_VERSION
 
 AWKWARD = [
     "=1+1",
@@ -48,15 +48,10 @@ def test_numbers_keep_their_precision_and_unknowns_are_blank(tmp_path):
     assert (tmp_path / "a.csv").read_text() == "call,sigma_s,time_s,delay_s\n7,,31536000.000001,-1.2e-9\n,,,\n"
 
 
-def test_the_fast_path_for_points_prints_what_the_plain_one_does():
-    rng = np.random.default_rng(0)
-    points = {
-        "time_s": rng.uniform(0, 1e6, 9),
-        "freq_hz": rng.uniform(1, 5e4, 9).astype("f4"),
-        "snr_db": np.full(9, np.nan),
-    }
-    plain = csvtext.rows({"whistle": [1] * 4 + [2] * 5, **points}, ["whistle", *points])
-    assert csvtext.prefixed_rows([b"1,", b"2,"], [4, 5], points) == b"".join(plain)
+def test_whole_measurements_read_back_as_floats(tmp_path):
+    folder.write_csv(tmp_path / "a.csv", {"call": [1e15], "start_s": [2.0], "rate_hz": [48_000.0]})
+    assert (tmp_path / "a.csv").read_text() == "call,start_s,rate_hz\n1000000000000000,2,48000\n"
+    assert [kind.kind for kind in csvtext.read_csv(tmp_path / "a.csv").dtypes] == ["i", "f", "i"]
 
 
 def test_every_table_is_written_and_only_ours_are_overwritten(tmp_path):
@@ -75,12 +70,12 @@ def test_every_table_is_written_and_only_ours_are_overwritten(tmp_path):
 
 def test_a_write_that_fails_leaves_the_old_file(tmp_path):
     (tmp_path / "a.csv").write_text("old")
-    with pytest.raises(ValueError, match="shorter"):
+    with pytest.raises(ValueError, match="length"):
         folder.write_csv(tmp_path / "a.csv", {"a": [1, 2], "b": [1]})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "run.json").write_text(json.dumps({"format": FORMAT_VERSION + 1}))
     with pytest.raises(StenellaError, match="newer stenella"):
         folder.read_run(tmp_path)

@@ -27,11 +27,14 @@ _CONFIRMING, _CONFIRMED = 3, 0.8  # how many other hydrophones must hear a hint,
 Contours = Sequence[Sequence[Contour]]  # by hydrophone
 
 
-def find_calls(channels: Sequence[Channel | None], contours: Contours, site: Site, hints: Contours = ()) -> list[Call]:
+def find_calls(
+    channels: Sequence[Channel | None], contours: list[list[Contour]], site: Site, hints: Contours = ()
+) -> list[Call]:
     """Return the calls that two or more hydrophones heard in one span, in order of their starts.
 
     No contour is in two calls, and one that no other hydrophone heard is in none. `hints` are ridges too brief or
-    blurred to be reported as contours. One that three other hydrophones confirm makes a call, perhaps with no contour.
+    blurred to be reported as contours. One that three other hydrophones confirm makes a call. If that call has no
+    other contour, the hint is appended to its hydrophone's `contours`.
     """
     if not (any(contours) or any(hints)):
         return []
@@ -39,7 +42,7 @@ def find_calls(channels: Sequence[Channel | None], contours: Contours, site: Sit
     association.follow_contours()
     if len(association.view.live) > _CONFIRMING:
         association.follow_hints(hints)
-    return association.calls()
+    return association.calls(contours)
 
 
 class _Association:
@@ -73,23 +76,28 @@ class _Association:
                 lags = {other: lag for other, lag in search.lags().items() if lag.probability > _CONFIRMED}
                 if len(lags) >= _CONFIRMING:
                     self._add(
-                        CallHypothesis(hydrophone, seed.start_s, seed.end_s, search.template.middle_s, lags), seed
+                        CallHypothesis(hydrophone, seed.start_s, seed.end_s, search.template.middle_s, lags, seed), seed
                     )
 
-    def calls(self) -> list[Call]:
+    def calls(self, contours: list[list[Contour]]) -> list[Call]:
         members = defaultdict(list)
         for hydrophone, traces in self.traces.items():
             for number, owner in enumerate(traces.owners()):
                 members[owner].append((hydrophone, number))
-        return sorted(
-            (sound.call(members[owner], self._kind(members[owner])) for owner, sound in self.sounds.items()),
-            key=lambda call: call.start_s,
-        )
+        calls = []
+        for owner, sound in self.sounds.items():
+            if not members[owner]:
+                members[owner].append((sound.reference, len(contours[sound.reference])))
+                contours[sound.reference].append(self._confirmed(sound))
+            heard = [contours[hydrophone][number] for hydrophone, number in members[owner]]
+            calls.append(sound.call(members[owner], _kind(heard)))
+        return sorted(calls, key=lambda call: call.start_s)
 
-    def _kind(self, members: list[tuple[int, int]]) -> Kind:
-        contours = (self.traces[hydrophone].contours[number] for hydrophone, number in members)
-        vote = sum(contour.confidence * (1 if contour.kind == "machine" else -1) for contour in contours)
-        return "machine" if vote > 0 else "whistle"
+    def _confirmed(self, sound: CallHypothesis) -> Contour:
+        """The ridge that a call was found by, which is as likely to be real as its surest match elsewhere."""
+        seed, channel = sound.seed, self.view.live[sound.reference]
+        confidence = max(lag.probability for lag in sound.lags.values())
+        return Contour(seed.time_s, seed.freq_hz, channel.snr_db_at(seed.time_s, seed.freq_hz), confidence)
 
     def _queue(self, hydrophone: int, points: slice) -> None:
         heapq.heappush(self.waiting, (-self.traces[hydrophone].strength(points), hydrophone, points.start, points.stop))
@@ -123,7 +131,7 @@ class _Association:
             edges = pairwise((points.start, heard.start, heard.stop, points.stop))
             return [slice(start, stop) for start, stop in edges if stop - start >= FEWEST_POINTS]
         traces.owner[heard] = self._add(
-            CallHypothesis(hydrophone, shape.start_s, shape.end_s, search.template.middle_s, lags), shape
+            CallHypothesis(hydrophone, shape.start_s, shape.end_s, search.template.middle_s, lags, shape), shape
         )
         return traces.free_parts(points)
 
@@ -166,6 +174,14 @@ class _Association:
                 for traces in self.traces.values():
                     traces.owner[traces.owner == dropped] = kept
         return owner
+
+
+def _kind(contours: Sequence[Contour]) -> Kind:
+    """The kind that holds most of the contours' confidence."""
+    votes: defaultdict[Kind, float] = defaultdict(float)
+    for contour in contours:
+        votes[contour.kind] += contour.confidence
+    return max(votes, key=votes.__getitem__)
 
 
 def _sharp(lags: dict[int, Lag], hop_s: float) -> bool:

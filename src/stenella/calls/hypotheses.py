@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stenella.calls.array_view import ArrayView
-from stenella.calls.pairs import pair_delays
 from stenella.calls.traces import DOPPLER, ECHO_HOPS
-from stenella.records import Call, Kind, Lag
+from stenella.records import Arrival, Call, Contour, Kind, Lag
 
 GAP_HOPS = 35  # the longest silence within a call
 _NEAR_HOPS = 10  # delays further apart than this never agree, whatever their sigmas
@@ -24,6 +23,7 @@ class CallHypothesis:
     end_s: float
     middle_s: float  # when its lags hold
     lags: dict[int, Lag]  # behind the reference
+    seed: Contour  # the shape that was searched for
 
     def __post_init__(self) -> None:
         self.lags_s = {self.reference: 0.0} | {hydrophone: lag.delay_s for hydrophone, lag in self.lags.items()}
@@ -47,8 +47,16 @@ class CallHypothesis:
         self.start_s, self.end_s = min(self.start_s, start_s), max(self.end_s, end_s)
 
     def call(self, members: list[tuple[int, int]], kind: Kind) -> Call:
-        delays = pair_delays(self.lags, self.reference, self.middle_s)
-        return Call(self.start_s + min(self.lags_s.values()), tuple(members), delays, kind)
+        return Call(self.start_s + min(self.lags_s.values()), tuple(members), self.arrivals(), kind)
+
+    def arrivals(self) -> tuple[Arrival, ...]:
+        """The reference is the loudest, so it is given half the variance of its best pair."""
+        own = min(lag.sigma_s for lag in self.lags.values()) ** 2 / 2
+        others = (
+            Arrival(hydrophone, self.middle_s + lag.delay_s, math.sqrt(lag.sigma_s**2 - own), lag.probability)
+            for hydrophone, lag in self.lags.items()
+        )
+        return tuple(sorted([Arrival(self.reference, self.middle_s, math.sqrt(own), 1.0), *others]))
 
 
 def offset_if_same(first: CallHypothesis, second: CallHypothesis, view: ArrayView) -> float | None:

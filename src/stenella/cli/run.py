@@ -108,9 +108,13 @@ def _show_call(call: "LiveCall") -> None:
 def summarise(run: dict[str, Any], folder: Path) -> None:
     """Print what a run found, and exit with status 1 if any input failed."""
     counts = run["counts"]
-    whistles, calls = counted(counts.get("whistles", 0), "whistle contour"), counted(counts.get("calls", 0), "call")
-    recordings = counted(len(run["recordings"]), "recording")
-    print(f"Found {whistles} of {calls} in {recordings} ({length(counts.get('effort_s', 0))} on all hydrophones).")
+    calls, contours = counted(counts["calls"], "call"), counted(counts.get("whistles", 0), "contour")
+    recordings, effort = counted(len(run["recordings"]), "recording"), length(counts.get("effort_s", 0))
+    print(f"Found {calls}, with {contours}, in {recordings} ({effort} on all hydrophones).")
+    if counts["whistle_calls"] < counts["calls"]:
+        names = {"whistle": "whistle", "pulsed": "pulsed call", "other": "other sound"}
+        kinds = (counted(counts[f"{kind}_calls"], name) for kind, name in names.items() if counts[f"{kind}_calls"])
+        print(f"They are {' and '.join(kinds)}.")
     if counts.get("machine_sounds"):
         print(f"Listed {counted(counts['machine_sounds'], 'machine sound')}, which are not counted as calls.")
     if "calls_placed" in counts:

@@ -14,7 +14,7 @@ from stenella import dsp
 from stenella.errors import StenellaError
 from stenella.pipeline.spans import Span
 from stenella.recordings import samples
-from stenella.records import Call, Channel, Contour
+from stenella.records import Call, Channel, Contour, main_contour
 from stenella.results.findings import Findings
 from stenella.settings.tracing import Scale, Tracing
 from stenella.whistles import find_contours, find_contours_and_hints
@@ -107,16 +107,16 @@ def _undamaged(start_s: float, end_s: float, damage: list[samples.Damage]) -> It
 
 
 def _lone_calls(contours: list[list[Contour]], calls: list[Call]) -> Iterator[Call]:
-    """Each contour that no call across hydrophones has claimed makes a call, with its harmonics."""
+    """The contours that no call across hydrophones has claimed make calls, each with its harmonics and other parts."""
     claimed = {member for call in calls for member in call.contours}
     for hydrophone, heard in enumerate(contours):
-        families = defaultdict(list)
-        for place, contour in enumerate(heard):
-            if (hydrophone, place) not in claimed:
-                families[place if contour.harmonic_of is None else contour.harmonic_of].append(place)
-        for head, places in families.items():
-            start_s = min(heard[place].start_s for place in places)
-            yield Call(start_s, tuple((hydrophone, place) for place in places), (), heard[head].kind)
+        members = defaultdict(list)
+        for index in range(len(heard)):
+            if (hydrophone, index) not in claimed:
+                members[main_contour(heard, index)].append(index)
+        for main, indices in members.items():
+            start_s = min(heard[index].start_s for index in indices)
+            yield Call(start_s, tuple((hydrophone, index) for index in indices), (), heard[main].kind)
 
 
 @cache

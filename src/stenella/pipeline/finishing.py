@@ -14,11 +14,12 @@ from stenella.pages.report import write_report
 from stenella.pipeline.seams import stitched
 from stenella.recordings.inputs import Inputs, Progress
 from stenella.results import edits
-from stenella.results.call_tables import Tables
+from stenella.results.call_tables import CallTables
 from stenella.results.file_tables import files_table, timeline_table
 from stenella.results.findings import Findings
 from stenella.results.folder import write_run, write_table
 from stenella.results.journal import Journal
+from stenella.results.loading import StoredResults
 from stenella.results.schema import SPECIES_TABLES
 from stenella.settings.run import RunSettings
 from stenella.times import iso
@@ -55,6 +56,8 @@ def finish(
     failed = _list_files(folder, inputs, tables.problems, run)
     progress("Locating", 0, 1)
     _locate(folder, inputs, run)
+    counts = StoredResults(folder).counts()
+    run["counts"] |= {name: counts[name] for name in counts if inputs.sites or name not in ("calls_placed", "tracks")}
     _name_species(folder, settings.species, run)
     run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": complete, "tables": edits.digests(folder)}
     write_run(folder, run | {"plan": None})  # for the report; the plan says that nothing at all is left to write
@@ -64,7 +67,7 @@ def finish(
     return failed
 
 
-def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, progress: Progress) -> Tables:
+def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, progress: Progress) -> CallTables:
     done, total = itertools.count(1), journal.count()
 
     def spans(recording: str) -> Iterator[Findings]:
@@ -72,7 +75,7 @@ def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSetti
             yield Findings.unpacked(packed)
             progress("Writing tables", next(done), total)
 
-    with Tables(folder) as tables:
+    with CallTables(folder, 0.0) as tables:
         for recording in inputs.recordings:
             tables.add(recording, inputs.sites.get(recording.name), stitched(spans(recording.name), settings.scale))
     return tables
@@ -107,8 +110,6 @@ def _locate(folder: Path, inputs: Inputs, run: dict[str, Any]) -> None:
             tables = located.tables
             run["notes"] += located.notes
             run["faults"] = located.faults
-            run["counts"]["calls_placed"] = tables["positions"].dropna(subset="x_m")["call"].nunique()
-            run["counts"]["tracks"] = pd.concat([tables[name]["track"] for name in ("positions", "bearings")]).nunique()
     for name in dict.fromkeys([*_LOCATED, *tables]):
         write_table(folder, name, tables.get(name, {}))
 

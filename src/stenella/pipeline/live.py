@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from stenella.errors import StenellaError
 from stenella.pages.notebook import Results, load
@@ -20,7 +20,8 @@ from stenella.recordings.files import check_limits
 from stenella.recordings.inputs import Catalogue, no_progress
 from stenella.results.folder import check_free, check_spared, clear, locked, write_run
 from stenella.results.journal import open_journal
-from stenella.settings.run import RunSettings, checked
+from stenella.settings.run import File, RunSettings, among
+from stenella.settings.tracing import Preset, Tracer
 
 
 def live(
@@ -37,14 +38,30 @@ def live(
     on_call: Callable[[LiveCall], None] = lambda call: None,
     on_notice: Callable[[str], None] = lambda notice: None,
     stop: threading.Event | None = None,
-    **settings: Any,
+    preset: Preset | None = None,
+    band: tuple[float, float] | None = None,
+    tracer: Tracer | None = None,
+    model: File | None = None,
+    species: File | None = None,
+    timezone: str | None = None,
+    array: File | None = None,
+    ship: File | None = None,
+    sound_speed: float | None = None,
+    sound_speed_sigma: float | None = None,
+    profile: File | None = None,
+    water_depth: float | None = None,
+    z_range: tuple[float, float] | None = None,
+    sync: File | None = None,
+    pinger: tuple[float, float, float] | None = None,
+    heading_sigma: float | None = None,
+    animal_speed: float | None = None,
 ) -> Results:
     """Analyse raw or WAV samples from `source`, or else a sound card, until their end, Ctrl-C or `stop`.
 
     `on_call` is given provisional calls as they come. The final tables are those that `run` gives for the same samples,
-    which are saved in `output`/audio. `settings` are as for `run`.
+    which are saved in `output`/audio. The arguments from `preset` on are those of `run`.
     """
-    chosen, folder = checked(RunSettings, **settings), Path(output)
+    chosen, folder = among(RunSettings, locals()), Path(output)
     run, catalogue = resuming.describe("live", chosen), Catalogue(chosen)
     if any(wire.files for wire in catalogue.wiring):
         raise StenellaError(

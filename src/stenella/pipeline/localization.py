@@ -16,10 +16,11 @@ from stenella.pages.report import write_report
 from stenella.phrases import counted
 from stenella.positions.localization import locate_calls
 from stenella.positions.pairs import Delays
+from stenella.results.calls import calls_table, count_calls, count_located
 from stenella.results.folder import check_free, check_spared, read_run, write_results
 from stenella.results.position_tables import TABLES, Numbering, tabulate
 from stenella.results.schema import RUN
-from stenella.settings.run import checked
+from stenella.settings.run import File, among
 from stenella.settings.site import SiteSettings
 from stenella.site.array import read_wiring
 from stenella.site.geometry import Site
@@ -43,15 +44,25 @@ def locate(
     start: str | datetime | None = None,
     timezone: str | None = None,
     overwrite: bool = False,
-    **settings: Any,
+    array: File | None = None,
+    ship: File | None = None,
+    sound_speed: float | None = None,
+    sound_speed_sigma: float | None = None,
+    profile: File | None = None,
+    water_depth: float | None = None,
+    z_range: tuple[float, float] | None = None,
+    sync: File | None = None,
+    pinger: tuple[float, float, float] | None = None,
+    heading_sigma: float | None = None,
+    animal_speed: float | None = None,
 ) -> Results:
     """Find positions and tracks from a file or data frame of delays, and return the results in `output`.
 
-    `settings` are the command's options, such as `array`, `sound_speed` and `ship`. `start` is the clock time of
+    The arguments from `array` on describe the site, as they do for `stenella.run`. `start` is the clock time of
     `time_s` 0; for the delays.csv of a results folder it is known already. With no `output`, the results last as long
     as the object that is returned.
     """
-    chosen = checked(SiteSettings, **settings)
+    chosen = among(SiteSettings, locals())
     if chosen.array is None:
         raise StenellaError("Positions need the hydrophones' places. Give --array FILE.")
     path = None if isinstance(delays, pd.DataFrame) else Path(delays)
@@ -66,6 +77,7 @@ def locate(
     sites = {recording: by_origin[origin] for recording, origin in origins.items()}
     found = locate_recordings(table, sites)
 
+    calls = calls_table(pd.DataFrame(), table)
     run = {
         "command": "locate",
         "settings": chosen.model_dump(mode="json") | {"delays": path and str(path), "timezone": timezone},
@@ -75,15 +87,16 @@ def locate(
         "faults": found.faults,
         "problems": [],
         "counts": {
-            "calls": table["call"].nunique(),
+            **count_calls([calls]),
+            **count_located(found.tables["positions"], found.tables["tracks"]),
             "delays": len(table),
-            "calls_placed": found.tables["positions"]["call"].nunique(),
-            "tracks": pd.concat([found.tables[name]["track"] for name in ("positions", "bearings")]).nunique(),
         },
     }
 
     def make(folder: Path) -> None:
-        write_results(folder, found.tables | {"delays": _with_bearings(table, sites)}, run, overwrite=overwrite)
+        write_results(
+            folder, found.tables | {"calls": calls, "delays": _with_bearings(table, sites)}, run, overwrite=overwrite
+        )
         write_report(folder)
 
     return made_in(output, make)

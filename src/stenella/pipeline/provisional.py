@@ -95,5 +95,4 @@ class Announcer:
 
 
 def _hearers(call: Call) -> list[int]:
-    paired = (at for pair in call.delays for at in (pair.reference, pair.hydrophone))
-    return sorted({*paired, *(hydrophone for hydrophone, _ in call.contours)})
+    return sorted({*(each.hydrophone for each in call.arrivals), *(hydrophone for hydrophone, _ in call.contours)})

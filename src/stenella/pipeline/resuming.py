@@ -1,6 +1,7 @@
 """Whether a folder's results may be carried on, and what an earlier run into it fixed."""
 
 import hashlib
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,18 @@ from typing import Any
 from stenella import __version__, weights
 from stenella.ecology.species import read_model
 from stenella.errors import StenellaError
-from stenella.recordings.inputs import Earlier, Inputs
+from stenella.recordings.inputs import Catalogue, Earlier, Inputs
 from stenella.results.folder import check_free, read_run
 from stenella.results.journal import KnownFile, open_journal
 from stenella.results.schema import JOURNAL, RUN
 from stenella.settings.run import RunSettings
 from stenella.whistles import learned
 
+# These are applied after the spans are analysed, so changing one on a finished run repeats no analysis.
+_LATER = ("species", "min_confidence", "full_scale_db", "heading_sigma", "animal_speed")
+# So are these, though the search for calls also used them, as bounds.
+_WATER = ("sound_speed", "sound_speed_sigma", "profile", "water_depth", "z_range")
+_MOST_SPEED_CHANGE = 0.05  # sea water varies by less
 _REMEDY = "Name another folder, or start again with --overwrite."
 
 
@@ -66,6 +72,28 @@ def fixed_by(before: dict[str, Any], known: list[KnownFile]) -> Earlier:
     return Earlier({file.identity: file.recording for file in known}, origins)
 
 
+def searched_with(before: dict[str, Any], run: dict[str, Any], settings: RunSettings) -> RunSettings:
+    """The settings with the water as the first run described it, which fixed the spans. They are noted in `run`."""
+    water = run["searched_with"] = before.get("searched_with") or {name: run["settings"][name] for name in _WATER}
+    if all(water[name] == run["settings"][name] for name in _WATER):
+        return settings
+    return RunSettings.model_validate(settings.model_dump() | water)
+
+
+def in_new_water(folder: Path, inputs: Inputs, settings: RunSettings) -> Inputs:
+    """The same inputs, to be located under these settings."""
+    catalogue = Catalogue(settings)
+    sites = {each.name: catalogue.site(each.origin) for each in inputs.recordings if each.name in inputs.sites}
+    for name, site in sites.items():
+        was_m_s = inputs.sites[name].medium.speed_m_s
+        if abs(site.medium.speed_m_s / was_m_s - 1) > _MOST_SPEED_CHANGE:
+            raise StenellaError(
+                f"The calls in {folder} were matched at a sound speed of {was_m_s:.0f} m/s, so their delays do not "
+                f"hold at {site.medium.speed_m_s:.0f}. {_REMEDY}"
+            )
+    return replace(inputs, sites=sites)
+
+
 def check_nothing_is_lost(folder: Path, known: list[KnownFile], inputs: Inputs) -> None:
     """Files may be added, and may grow. Going on without one would drop its results."""
     frames: dict[str, int] = {}
@@ -90,7 +118,7 @@ def _changes(before: dict[str, Any], run: dict[str, Any]) -> list[str]:
     for name, now in run["settings"].items():
         option, was = "--" + name.replace("_", "-"), before["settings"].get(name)
         digests = before["setting_digests"].get(name), run["setting_digests"].get(name)
-        if name == "species":  # it is applied to the finished tables
+        if name in _LATER + _WATER:
             continue
         if all(digests):
             changes += [f"the {option} file has changed"] * (digests[0] != digests[1])

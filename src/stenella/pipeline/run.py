@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import os
 import shutil
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -27,7 +26,8 @@ from stenella.results.file_tables import timeline_table
 from stenella.results.folder import check_spared, clear, locked, write_run
 from stenella.results.journal import Journal, KnownFile, open_journal
 from stenella.results.schema import COLUMNS, REPORT
-from stenella.settings.run import RunSettings, checked
+from stenella.settings.run import File, RunSettings, among
+from stenella.settings.tracing import Preset, Tracer
 
 if TYPE_CHECKING:
     from stenella.exchange.imported import Imported
@@ -37,22 +37,65 @@ _CPU_S_PER_SAMPLE = 4e-8  # roughly, to judge whether more workers would repay t
 
 def run(
     audio: Paths | np.ndarray | None = None,
-    output: str | os.PathLike[str] | None = None,
+    output: File | None = None,
     *,
     rate_hz: float | None = None,
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = no_progress,
-    **settings: Any,
+    preset: Preset | None = None,
+    band: tuple[float, float] | None = None,
+    tracer: Tracer | None = None,
+    model: File | None = None,
+    species: File | None = None,
+    contours: File | None = None,
+    timezone: str | None = None,
+    name_pattern: str | None = None,
+    array: File | None = None,
+    ship: File | None = None,
+    sound_speed: float | None = None,
+    sound_speed_sigma: float | None = None,
+    profile: File | None = None,
+    water_depth: float | None = None,
+    z_range: tuple[float, float] | None = None,
+    sync: File | None = None,
+    pinger: tuple[float, float, float] | None = None,
+    heading_sigma: float | None = None,
+    animal_speed: float | None = None,
 ) -> Results:
     """Analyse files, folders, or an array of (channel, sample) at `rate_hz`, and return the results in `output`.
 
-    `settings` are the command's options, such as `array`, `sound_speed`, `band`, `preset` and `timezone`. Calling again
-    resumes, and takes in new files. With no `output`, the results last as long as the object that is returned. Input
-    that fails is named in `.files` and `.run["problems"]`; input that is refused raises `StenellaError`.
+    Calling again resumes, and takes in new files. With no `output`, the results last as long as the object that is
+    returned. Input that fails is named in `.files` and `.run["problems"]`; input that is refused raises
+    `StenellaError`.
+
+    Args:
+        overwrite: Replace the results in `output`, in place of resuming them.
+        workers: Local cores to use; by default all, when the job is long enough.
+        scheduler: The address or scheduler file of a Dask cluster.
+        progress: Called with the name of a stage, how much of it is done, and how much there is.
+        preset: `dolphin` (the default), `orca` or `baleen`, which set the band and the frame length.
+        band: The lowest and highest frequency to search, in Hz.
+        tracer: `default`, or `ahmed` for the GM-PHD filter as published.
+        model: A folder of weights from `train("tracer")`.
+        species: A model from `train("species")`.
+        contours: Annotations to use in place of tracing.
+        timezone: The zone of clock times that state none, such as `UTC-8` or `Europe/Paris`.
+        name_pattern: How file names give their start, in the codes of `strftime`.
+        array: A table of the hydrophones. With it, calls are timed, located and tracked.
+        ship: The GPS track of the ship that tows the array.
+        sound_speed: In m/s, and taken as good to 0.3%. Without it, 1500 ± 25.
+        sound_speed_sigma: How well the sound speed is known, in m/s.
+        profile: A table of sound speed, or of temperature and salinity, by depth.
+        water_depth: In metres. Animals lie between the surface and this depth.
+        z_range: Other bounds on the animals, in metres with z up.
+        sync: A table of the times at which the recorders' clocks were checked.
+        pinger: The x, y and depth, or latitude, longitude and depth, of a pinger.
+        heading_sigma: How far a towed array may point off the ship's wake, in degrees.
+        animal_speed: How fast groups travel while a towed array passes them, in m/s.
     """
-    chosen = checked(RunSettings, **settings)
+    chosen = among(RunSettings, locals())
     workers_for(0, workers)
     if isinstance(audio, np.ndarray) != (rate_hz is not None):
         raise StenellaError("Give `rate_hz` with an array of samples, and only then: files state their own.")
@@ -77,13 +120,15 @@ def _run(
     run = resuming.describe("run", settings)
     before, known = ({}, []) if overwrite else resuming.earlier_run(folder, run)
     rate_check = partial(rate_problem, scale=settings.scale)
-    inputs = Catalogue(settings, resuming.fixed_by(before, known), rate_check, progress).of(audio)
+    searched = resuming.searched_with(before, run, settings)
+    inputs = Catalogue(searched, resuming.fixed_by(before, known), rate_check, progress).of(audio)
+    located = inputs if searched == settings else resuming.in_new_water(folder, inputs, settings)
     _check_usable(inputs)
     resuming.check_nothing_is_lost(folder, known, inputs)
     imported = _imported(settings, inputs, folder)
     plan = partial(_tasks, inputs, settings, imported)
     lengths_s = {task.span.key: task.span.channel_s for task in plan()}
-    run |= describe_recordings(inputs) | {"plan": _plan_digest(lengths_s, inputs, folder)}
+    run |= describe_recordings(located) | {"plan": _plan_digest(lengths_s, inputs, folder)}
     if imported and imported.left_out:
         run["notes"].append(
             f"{imported.left_out:,} marks in {settings.contours} are of other audio, and were left out."
@@ -111,9 +156,9 @@ def _run(
                     progress("Analysing", done_s, total_s)
         except KeyboardInterrupt:  # the tables show what there is; a second Ctrl-C skips them
             run["notes"].insert(0, f"The run was stopped with {done_s / total_s:.0%} done. effort.csv says which part.")
-            finish(folder, journal, inputs, settings, run, progress, complete=False)
+            finish(folder, journal, located, settings, run, progress, complete=False)
             raise
-        damaged = finish(folder, journal, inputs, settings, run, progress)
+        damaged = finish(folder, journal, located, settings, run, progress)
         journal.set_files(_known_files(inputs, damaged))  # a damaged file may be replaced by a sound one
 
 
@@ -164,7 +209,7 @@ def _known_files(inputs: Inputs, damaged: Iterable[str] = ()) -> Iterator[KnownF
 
 
 def _plan_digest(keys: Iterable[str], inputs: Inputs, folder: Path) -> str:
-    """The same only if the tables would be."""
+    """A digest of the spans and files. If it is unchanged, so are the tables."""
     digest = hashlib.sha256(repr((list(keys), folder.absolute())).encode())
     for name, file in inputs.listed():
         digest.update(repr((name, file.path, file.shown, file.version, file.stamp)).encode())
@@ -174,7 +219,7 @@ def _plan_digest(keys: Iterable[str], inputs: Inputs, folder: Path) -> str:
 def _is_finished(folder: Path, before: dict[str, Any], run: dict[str, Any]) -> bool:
     """With nothing new, the tables are left alone, along with anything that the user has done to them."""
     present = all((folder / name).exists() for name in (REPORT, *(f"{table}.csv" for table in COLUMNS)))
-    same = all(before.get(name) == run[name] for name in ("plan", "setting_digests"))
+    same = all(before.get(name) == run[name] for name in ("plan", "settings", "setting_digests"))
     return present and same and before["complete"] and not before["problems"]
 
 

@@ -13,7 +13,7 @@ _SAME_BINS = 1.5  # two tracings of one sound lie this close
 _CUT_FRAMES = 12  # a contour that ends this near the end of its audio was cut off there
 _FEWEST_POINTS = 10  # in what remains of a contour, for that to stand alone
 
-Member = tuple[int, int]  # a hydrophone, and a place in its list of contours
+Member = tuple[int, int]  # a hydrophone, and an index in its list of contours
 
 
 def stitched(spans: Iterable[Findings], scale: Scale) -> Iterator[Findings]:
@@ -41,9 +41,9 @@ class _Seam:
         for hydrophone, contour in passed:
             self._rivals[hydrophone].append((None, contour))
         for call in earlier.calls:
-            for hydrophone, place in call.contours:
-                if (contour := earlier.contours[hydrophone][place]).end_s >= from_s:
-                    self._rivals[hydrophone].append((place, contour))
+            for hydrophone, index in call.contours:
+                if (contour := earlier.contours[hydrophone][index]).end_s >= from_s:
+                    self._rivals[hydrophone].append((index, contour))
 
     def close(self) -> list[tuple[int, Contour]]:
         """Change both spans in place, and return the contours that were joined."""
@@ -54,21 +54,19 @@ class _Seam:
 
     def _kept(self, call: Call) -> Call | None:
         new = tuple(member for member in call.contours if not self._absorbed(member))
-        if not call.contours:
-            return call if call.start_s >= self._later.start_s else None
         if 2 * len(new) <= len(call.contours):
             return None
         # The spans may disagree on which side of the seam a call starts, and then the earlier has let it go.
         first = min(
-            (self._later.contours[hydrophone][place] for hydrophone, place in new), key=lambda each: each.start_s
+            (self._later.contours[hydrophone][index] for hydrophone, index in new), key=lambda each: each.start_s
         )
         mostly_later = first.start_s + first.end_s >= 2 * self._later.start_s
         return replace(call, contours=new) if mostly_later else None
 
     def _absorbed(self, member: Member) -> bool:
         """Whether the earlier span has this contour. If so, whatever that span could not hear of it is saved."""
-        hydrophone, place = member
-        contour, heard_to_s = self._later.contours[hydrophone][place], self._earlier.heard_to_s[hydrophone]
+        hydrophone, index = member
+        contour, heard_to_s = self._later.contours[hydrophone][index], self._earlier.heard_to_s[hydrophone]
         shared = int(np.searchsorted(contour.time_s, heard_to_s + self._scale.hop_s / 2))
         rivals = [rival for rival in self._rivals[hydrophone] if rival[1].end_s >= contour.start_s]
         if not shared or not rivals:
@@ -84,20 +82,20 @@ class _Seam:
         return True
 
     def _save_rest(self, member: Member, rival: tuple[int | None, Contour], agreed_to_s: float) -> None:
-        (hydrophone, place), (rival_place, first_part) = member, rival
+        (hydrophone, index), (rival_index, first_part) = member, rival
         contours = self._later.contours[hydrophone]
-        rest = _part(contours[place], contours[place].time_s > agreed_to_s + self._scale.hop_s / 2)
+        rest = _part(contours[index], contours[index].time_s > agreed_to_s + self._scale.hop_s / 2)
         was_cut = agreed_to_s >= self._earlier.heard_to_s[hydrophone] - _CUT_FRAMES * self._scale.frame_s
-        if was_cut and rival_place is not None and self._earlier.contours[hydrophone][rival_place] is first_part:
+        if was_cut and rival_index is not None and self._earlier.contours[hydrophone][rival_index] is first_part:
             start = _part(first_part, first_part.time_s <= agreed_to_s + self._scale.hop_s / 2)
             time_s, freq_hz, snr_db = (
                 np.concatenate([getattr(start, name), getattr(rest, name)]) for name in ("time_s", "freq_hz", "snr_db")
             )
             whole = replace(start, time_s=time_s, freq_hz=freq_hz, snr_db=snr_db)
-            self._earlier.contours[hydrophone][rival_place] = whole
+            self._earlier.contours[hydrophone][rival_index] = whole
             self._joined.append((hydrophone, whole))
         elif len(rest.time_s) >= _FEWEST_POINTS:
-            contours[place] = rest
+            contours[index] = rest
             self._remains.append(Call(rest.start_s, (member,), (), rest.kind))
 
 

@@ -8,8 +8,9 @@ _DAY_S, _HOUR_S = 86_400, 3600
 
 
 def counted(whistles: pd.DataFrame) -> pd.DataFrame:
-    """Leave out machines, and harmonics, whose fundamentals stand for them."""
-    return whistles[(whistles["kind"] != "machine").to_numpy() & whistles["harmonic_of"].isna().to_numpy()]
+    """Leave out machines, and the harmonics and other parts of a call, for which its main contour stands."""
+    links = whistles.reindex(columns=["harmonic_of", "part_of"]).notna().to_numpy()
+    return whistles[(whistles["kind"] != "machine").to_numpy() & ~links.any(axis=1)]
 
 
 def time_edges(start_s: float, end_s: float, most: int, epoch_s: float = 0.0) -> np.ndarray:

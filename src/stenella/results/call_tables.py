@@ -1,18 +1,21 @@
-"""From the journal to whistles.csv, contours.csv, delays.csv and effort.csv, a span at a time."""
+"""From the journal to calls.csv, whistles.csv, contours.csv, delays.csv and effort.csv, a batch of spans at a time."""
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from stenella.recordings.timeline import Recording
-from stenella.records import Call, Contour
+from stenella.records import Arrival, Call, Contour
 from stenella.results import csvtext
-from stenella.results.file_tables import placed_pieces
+from stenella.results.calls import calls_table
+from stenella.results.file_tables import TimedPiece, placed_pieces
 from stenella.results.findings import Findings
 from stenella.results.folder import replacing
 from stenella.results.schema import COLUMNS
@@ -23,135 +26,185 @@ if TYPE_CHECKING:
     from stenella.site.geometry import Site
 
 _COLUMNS = {
-    "whistles": (*COLUMNS["whistles"], *MEASUREMENTS),
+    "calls": COLUMNS["calls"],
+    "whistles": (*COLUMNS["whistles"], *MEASUREMENTS, "part_of", "level_db", "label"),
     "contours": COLUMNS["contours"],
     "delays": (*COLUMNS["delays"], "bearing_deg", "kind", "clock_s"),
     "effort": COLUMNS["effort"],
 }
+_BATCH_CONTOURS = 2000  # about 10 MB of points
+ARRIVAL_COLUMNS = ("call", "kind", *Arrival._fields)
 
 
-class Tables(ExitStack):
-    """The four tables, which replace any earlier ones only once they are whole. Numbers run on through recordings."""
+class _Row(NamedTuple):
+    """A contour with the numbers that users see."""
 
-    def __init__(self, folder: Path) -> None:
+    whistle: int
+    hydrophone: int
+    call: float
+    harmonic_of: float
+    part_of: float
+    contour: Contour
+
+
+class CallTables(ExitStack):
+    """Tables that replace any earlier ones only once they are whole. Numbers run on through the recordings.
+
+    `arrivals` gathers each recording's times of arrival for the solver, in the columns `ARRIVAL_COLUMNS`.
+    """
+
+    def __init__(self, folder: Path, min_confidence: float) -> None:
         super().__init__()
         self.counts: Counter[str] = Counter()
         self.problems: dict[str, str] = {}
+        self.arrivals: dict[str, pd.DataFrame] = {}
+        self._min_confidence = min_confidence
         self._whistle = self._call = 0
         self._files: dict[str, BinaryIO] = {}
         for name, columns in _COLUMNS.items():
             self._files[name] = self.enter_context(replacing(folder / f"{name}.csv"))
-            self._files[name].write(csvtext.header(columns))
+            csvtext.write_header(self._files[name], columns)
 
     def add(self, recording: Recording, site: "Site | None", spans: Iterable[Findings]) -> None:
-        self._recording, self._pieces = recording, placed_pieces(recording)
-        self._starts_s = [[piece.start_s for piece in pieces] for pieces in self._pieces]
         effort: list[list[list[float]]] = [[] for _ in recording.hydrophones]
+        pieces, arrivals = placed_pieces(recording), []
+        for rows, calls, numbers in self._batches(spans, effort):
+            whistles = pd.DataFrame(_whistle_columns(rows, recording, pieces))
+            delays = pd.DataFrame(delay_columns(calls, numbers, site) if site else {}).assign(recording=recording.name)
+            self._write("whistles", whistles)
+            self._write("contours", _point_columns(rows, recording))
+            self._write("delays", delays)
+            self._write("calls", calls_table(whistles, delays))
+            self.counts["delays"] += len(delays)
+            self.counts.update("machine_sounds" if row.contour.kind == "machine" else "whistles" for row in rows)
+            arrivals += [arrival_table(calls, numbers)] if len(delays) else []
+        if site:
+            self.arrivals[recording.name] = pd.concat(arrivals or [arrival_table([], [])], ignore_index=True)
+        stretches = [
+            (recording.name, name, *each)
+            for name, own in zip(recording.hydrophones, effort, strict=True)
+            for each in own
+        ]
+        self._write("effort", dict(zip(COLUMNS["effort"], zip(*stretches, strict=True), strict=False)))
+        self.counts["effort_s"] += round(sum(end_s - start_s for own in effort for start_s, end_s in own))
+
+    def _batches(
+        self, spans: Iterable[Findings], effort: list[list[list[float]]]
+    ) -> Iterator[tuple[list[_Row], list[Call], list[float]]]:
+        """Yield contours, their calls and the calls' numbers. Each hydrophone's stretches are added to `effort`."""
+        rows, calls, numbers = list[_Row](), list[Call](), list[float]()
         for findings in spans:
             self.problems |= findings.problems
-            numbers = [self._number(call) for call in findings.calls]
-            self._add_whistles(findings, numbers)
-            if site:
-                self._write("delays", delay_columns(findings.calls, numbers, site))
             for hydrophone, start_s, end_s in findings.effort:
                 if effort[hydrophone] and start_s - effort[hydrophone][-1][1] < 1e-7:
                     effort[hydrophone][-1][1] = end_s
                 else:
                     effort[hydrophone].append([start_s, end_s])
-        rows: list[tuple] = [
-            (name, *each) for name, stretches in zip(recording.hydrophones, effort, strict=True) for each in stretches
-        ]
-        self._write("effort", dict(zip(COLUMNS["effort"][1:], zip(*rows, strict=True), strict=False)))
-        self.counts["effort_s"] += round(sum(end_s - start_s for _, start_s, end_s in rows))
+            kept = [call for call in findings.calls if findings.confidence(call) >= self._min_confidence]
+            own = list(map(self._number, kept))
+            rows, calls, numbers = rows + self._rows(findings, kept, own), calls + kept, numbers + own
+            if len(rows) >= _BATCH_CONTOURS:
+                yield rows, calls, numbers
+                rows, calls, numbers = [], [], []
+        if rows:
+            yield rows, calls, numbers
 
     def _number(self, call: Call) -> float:
         """A machine's sound is no call, and has a number only to tie its delays together."""
-        if call.kind == "machine" and not call.delays:
+        if call.kind == "machine" and not call.arrivals:
             return np.nan
         self._call += 1
-        self.counts["calls"] += call.kind != "machine"
-        self.counts["delays"] += len(call.delays)
         return self._call
 
-    def _add_whistles(self, findings: Findings, call_numbers: list[float]) -> None:
-        calls = {
-            member: number
-            for call, number in zip(findings.calls, call_numbers, strict=True)
-            for member in call.contours
-        }
-        if not calls:
-            return
-        starts = sorted(
-            (findings.contours[hydrophone][place].start_s, hydrophone, place) for hydrophone, place in calls
-        )
-        numbers = {member[1:]: number for number, member in enumerate(starts, self._whistle + 1)}
-        self._whistle += len(numbers)
-        contours = [findings.contours[hydrophone][place] for hydrophone, place in numbers]
-        names = [self._recording.hydrophones[hydrophone] for hydrophone, _ in numbers]
-        pieces = [self._pieces[at][max(bisect_right(self._starts_s[at], start_s) - 1, 0)] for start_s, at, _ in starts]
-        start_s = np.array([start[0] for start in starts])
-        kinds = [contour.kind for contour in contours]
-        self.counts.update("machine_sounds" if kind == "machine" else "whistles" for kind in kinds)
-        whistles = {
-            "whistle": list(numbers.values()),
-            "hydrophone": names,
-            "call": [calls[member] for member in numbers],
-            "kind": kinds,
-            "harmonic_of": [
-                numbers.get((hydrophone, contour.harmonic_of), np.nan)  # type: ignore[arg-type]
-                for (hydrophone, _), contour in zip(numbers, contours, strict=True)
-            ],
-            "start_s": start_s,
-            "end_s": [contour.end_s for contour in contours],
-            "start_time": clock_times(self._recording.origin, start_s + [piece.slip_s for piece in pieces]),
-            "file": np.array([piece.file.shown for piece in pieces], object),
-            "file_offset_s": [piece.file_offset_s(start[0]) for piece, start in zip(pieces, starts, strict=True)],
-            "snr_db": self._add_points(contours, numbers.values(), names),
-            "confidence": np.round([contour.confidence for contour in contours], 4),
-        }
-        self._write("whistles", whistles | measure(contours))
-
-    def _add_points(self, contours: list[Contour], numbers: Iterable[int], names: list[str]) -> np.ndarray:
-        """Write the contours, and return each one's SNR: that of its points' mean power."""
-        recording, counts = csvtext.text_cell(self._recording.name), [len(contour.time_s) for contour in contours]
-        prefixes = [
-            b"%s,%d,%s," % (recording, number, csvtext.text_cell(name))
-            for number, name in zip(numbers, names, strict=True)
-        ]
-        points = {name: np.concatenate([getattr(each, name) for each in contours]) for name in COLUMNS["contours"][3:]}
-        self._files["contours"].write(csvtext.prefixed_rows(prefixes, counts, points))
-        power = np.add.reduceat(np.exp(points["snr_db"] * np.float32(np.log(10) / 10)), np.cumsum([0, *counts[:-1]]))
-        return 10 * np.log10(power / counts + 1e-30)
-
-    def _write(self, name: str, table: dict[str, Any]) -> None:
-        if count := len(next(iter(table.values()), ())):
-            self._files[name].writelines(
-                csvtext.rows({"recording": [self._recording.name] * count, **table}, _COLUMNS[name])
+    def _rows(self, findings: Findings, calls: list[Call], numbers: list[float]) -> list[_Row]:
+        """Number a span's contours in order of their starts. A link to a contour of another call is dropped."""
+        owners = {member: at for at, call in enumerate(calls) for member in call.contours}
+        members = sorted(owners, key=lambda member: (findings.contours[member[0]][member[1]].start_s, member))
+        whistles = {member: number for number, member in enumerate(members, self._whistle + 1)}
+        self._whistle += len(members)
+        rows = []
+        for (hydrophone, index), whistle in whistles.items():
+            contour, owner = findings.contours[hydrophone][index], owners[hydrophone, index]
+            harmonic_of, part_of = (
+                whistles[hydrophone, link] if link is not None and owners.get((hydrophone, link)) == owner else np.nan
+                for link in (contour.harmonic_of, contour.part_of)
             )
+            rows.append(_Row(whistle, hydrophone, numbers[owner], harmonic_of, part_of, contour))
+        return rows
+
+    def _write(self, name: str, table: csvtext.Columns) -> None:
+        csvtext.write_rows(self._files[name], table, _COLUMNS[name])
+
+
+def _whistle_columns(rows: list[_Row], recording: Recording, pieces: list[list[TimedPiece]]) -> dict[str, Any]:
+    whistle, hydrophone, call, harmonic_of, part_of, contours = zip(*rows, strict=True)
+    start_s = np.array([contour.start_s for contour in contours])
+    found = [
+        pieces[at][max(bisect_right(pieces[at], time_s, key=lambda piece: piece.start_s) - 1, 0)]
+        for at, time_s in zip(hydrophone, start_s.tolist(), strict=True)
+    ]
+    sizes = np.array([len(contour.time_s) for contour in contours])
+    power = np.exp(np.concatenate([contour.snr_db for contour in contours]) * np.float32(np.log(10) / 10))
+    return {
+        "recording": recording.name,
+        "whistle": whistle,
+        "hydrophone": np.array(recording.hydrophones, object)[list(hydrophone)],
+        "call": call,
+        "kind": [contour.kind for contour in contours],
+        "harmonic_of": harmonic_of,
+        "part_of": part_of,
+        "start_s": start_s,
+        "end_s": [contour.end_s for contour in contours],
+        "start_time": clock_times(recording.origin, start_s + [piece.slip_s for piece in found]),
+        "file": [piece.file.shown for piece in found],
+        "file_offset_s": [piece.file_offset_s(time_s) for piece, time_s in zip(found, start_s.tolist(), strict=True)],
+        "snr_db": 10 * np.log10(np.add.reduceat(power, np.cumsum(sizes) - sizes) / sizes + 1e-30),
+        "confidence": np.round([contour.confidence for contour in contours], 4),
+        "label": [contour.label or None for contour in contours],
+        **measure(contours),
+    }
+
+
+def _point_columns(rows: list[_Row], recording: Recording) -> dict[str, Any]:
+    sizes = [len(row.contour.time_s) for row in rows]
+    hydrophones = np.repeat([row.hydrophone for row in rows], sizes)
+    return {
+        "recording": pd.Categorical.from_codes(np.zeros_like(hydrophones), pd.Index([recording.name])),
+        "whistle": np.repeat([row.whistle for row in rows], sizes),
+        "hydrophone": pd.Categorical.from_codes(hydrophones, pd.Index(recording.hydrophones)),
+        **{name: np.concatenate([getattr(row.contour, name) for row in rows]) for name in COLUMNS["contours"][3:]},
+    }
+
+
+def arrival_table(calls: list[Call], numbers: Iterable[float]) -> pd.DataFrame:
+    """A row for each arrival of each call, in the columns `ARRIVAL_COLUMNS`."""
+    rows = [(number, call.kind, *each) for call, number in zip(calls, numbers, strict=True) for each in call.arrivals]
+    types = {"call": int, "hydrophone": int, "time_s": float, "sigma_s": float, "probability": float}
+    return pd.DataFrame(rows, columns=ARRIVAL_COLUMNS).astype(types)
 
 
 def delay_columns(calls: list[Call], numbers: Iterable[float], site: "Site") -> dict[str, Any]:
     """The columns of delays.csv. `clock_s` is the correction for the clocks that each delay has already had."""
-    rows = [(number, call.kind, pair) for call, number in zip(calls, numbers, strict=True) for pair in call.delays]
+    rows = [
+        (number, call.kind, (*first, *second))
+        for call, number in zip(calls, numbers, strict=True)
+        for first, second in combinations(call.arrivals, 2)
+    ]
     if not rows:
         return {}
     call_numbers, kinds, pairs = zip(*rows, strict=True)
-    reference, hydrophone, time_s = (
-        np.array([getattr(pair, name) for pair in pairs]) for name in ("reference", "hydrophone", "time_s")
-    )
-    delay_s, sigma_s, confidence = (
-        np.array([getattr(pair.delay, name) for pair in pairs]) for name in ("delay_s", "sigma_s", "confidence")
-    )
+    ends, times_s, sigmas_s, probabilities = np.array(pairs).reshape(-1, 2, len(Arrival._fields)).T[:4]
+    (reference, hydrophone), delay_s = ends.astype(int), times_s[1] - times_s[0]
     names = np.array(site.names, object)
     return {
         "call": np.array(call_numbers),
-        "time_s": time_s,
+        "time_s": times_s[0],
         "reference": names[reference],
         "hydrophone": names[hydrophone],
         "delay_s": delay_s,
-        "sigma_s": sigma_s,
-        "confidence": confidence.round(4),
-        "bearing_deg": site.bearing_deg(reference, hydrophone, delay_s, time_s).round(3),
+        "sigma_s": np.hypot(*sigmas_s),
+        "confidence": probabilities.prod(axis=0).round(4),
+        "bearing_deg": site.bearing_deg(reference, hydrophone, delay_s, times_s[0]).round(3),
         "kind": np.array(kinds, object),
-        "clock_s": site.clock_error_s(hydrophone, time_s + delay_s) - site.clock_error_s(reference, time_s),
+        "clock_s": site.clock_error_s(hydrophone, times_s[1]) - site.clock_error_s(reference, times_s[0]),
     }

@@ -16,7 +16,8 @@ from stenella.errors import StenellaError
 from stenella.results.schema import ALL_TABLES, COLUMNS, TEXT_COLUMNS
 
 _BLOCKS, _BLOCK_BYTES = 256, 16_384
-_ORDERS = {"whistles": ["whistle"], "contours": ["whistle", "time_s"], "delays": ["call"]}  # `lookup` relies on them
+# `lookup` relies on these orders.
+_ORDERS = {"calls": ["call"], "whistles": ["whistle"], "contours": ["whistle", "time_s"], "delays": ["call"]}
 
 
 def digest(path: Path) -> str:

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import orjson
 
-from stenella.records import Call, Contour, Delay, PairDelay
+from stenella.records import Arrival, Call, Contour
 
 _POINTS = ("time_s", "freq_hz", "snr_db")
 _FACTS = tuple(each.name for each in fields(Contour) if each.name not in _POINTS)
@@ -24,6 +24,12 @@ class Findings:
     effort: list[tuple[int, float, float]] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by file
 
+    def confidence(self, call: Call) -> float:
+        """That of the call's surest contour. Its harmonics and other parts count only if it has nothing else."""
+        heard = [self.contours[hydrophone][index] for hydrophone, index in call.contours]
+        mains = [each for each in heard if each.harmonic_of is None and each.part_of is None]
+        return max(each.confidence for each in mains or heard)
+
     def packed(self) -> bytes:
         """A line of JSON, then every point's time as float64, and its frequency and SNR as float32."""
         contours = [contour for each in self.contours for contour in each]
@@ -34,7 +40,7 @@ class Findings:
             "contours": [len(each) for each in self.contours],
             "points": [len(contour.time_s) for contour in contours],
             "facts": {name: [getattr(contour, name) for contour in contours] for name in _FACTS},
-            "calls": [(call.start_s, call.contours, list(map(_flat, call.delays)), call.kind) for call in self.calls],
+            "calls": [(call.start_s, call.contours, list(map(tuple, call.arrivals)), call.kind) for call in self.calls],
         }
         snr_db = [np.full(len(each.time_s), np.nan) if each.snr_db is None else each.snr_db for each in contours]
         columns = (
@@ -58,18 +64,9 @@ class Findings:
             for first, last, *facts in zip(ends[:-1], ends[1:], *head["facts"].values(), strict=True)
         )
         calls = [
-            Call(start_s, tuple(map(tuple, members)), tuple(map(_pair, delays)), kind)
-            for start_s, members, delays, kind in head["calls"]
+            Call(start_s, tuple(map(tuple, members)), tuple(map(Arrival._make, arrivals)), kind)
+            for start_s, members, arrivals, kind in head["calls"]
         ]
         start_s, end_s, heard_to_s = head["span"]
         by_hydrophone = [list(islice(contours, count)) for count in head["contours"]]
         return cls(start_s, end_s, heard_to_s, by_hydrophone, calls, head["effort"], dict(head["problems"]))
-
-
-def _flat(pair: PairDelay) -> tuple[float, ...]:
-    return pair.reference, pair.hydrophone, pair.time_s, pair.delay.delay_s, pair.delay.sigma_s, pair.delay.confidence
-
-
-def _pair(flat: list) -> PairDelay:
-    time_s, delay_s, sigma_s, confidence = (np.nan if value is None else value for value in flat[2:])
-    return PairDelay(flat[0], flat[1], time_s, Delay(delay_s, sigma_s, confidence))

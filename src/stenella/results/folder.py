@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import filelock
+import pandas as pd
 
 from stenella import __version__
 from stenella.errors import StenellaError
 from stenella.recordings.search import is_audio
 from stenella.results import csvtext, edits
+from stenella.results.calls import calls_table
 from stenella.results.schema import ALL_TABLES, COLUMNS, FORMAT_VERSION, JOURNAL, REPORT, RUN, VERDICTS
 
 # All that --overwrite removes. Reviews, saved audio and the user's own files are never touched. run.json goes last,
@@ -97,8 +99,8 @@ def write_csv(path: Path, table: csvtext.Columns, first: tuple[str, ...] = ()) -
     """Write any table: the columns in `first`, blank where it lacks them, and then its others."""
     columns = list(dict.fromkeys([*first, *table]))
     with replacing(path) as file:
-        file.write(csvtext.header(columns))
-        file.writelines(csvtext.rows(table, columns))
+        csvtext.write_header(file, columns)
+        csvtext.write_rows(file, table, columns)
 
 
 def write_table(folder: Path, name: str, table: csvtext.Columns) -> None:
@@ -133,6 +135,8 @@ def write_results(
     `run` goes into run.json: `command`, `settings`, `notes` (sentences for people), and `recordings`, which maps each
     name to its `start_time` (the clock time of `time_s` 0, or None) and its `hydrophones`.
     """
+    whistles, delays = (pd.DataFrame(tables.get(name, {})) for name in ("whistles", "delays"))
+    tables = {"calls": calls_table(whistles, delays), **tables}
     with locked(folder):
         clear(folder, overwrite=overwrite)
         for name in {**COLUMNS, **tables}:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from stenella.errors import StenellaError
 from stenella.records import Contour
-from stenella.results import csvtext, edits
+from stenella.results import calls, csvtext, edits
 from stenella.results.folder import read_run, write_csv
 from stenella.results.lookup import read_numbered, rows_by
 from stenella.results.schema import COLUMNS, COUNT_COLUMNS, REPORT, TEXT_COLUMNS
@@ -44,6 +44,7 @@ class StoredResults:
     files = _Table()
     timeline = _Table()
     effort = _Table()
+    calls = _Table()
     whistles = _Table()
     contours = _Table()
     delays = _Table()
@@ -96,6 +97,8 @@ class StoredResults:
     def path(self, name: str) -> Path:
         """A table's file or, if that has been edited, a temporary copy of it in stenella's own form and order."""
         path, written = self.folder / f"{name}.csv", self.run.get("tables", {}).get(name)
+        if name == "calls" and not path.exists():
+            return self._derived_calls
         if not (written and path.exists()) or (now := edits.digest(path)) == written:
             return path
         copy = Path(self._scratch.name, f"{name}-{now}.csv")
@@ -103,6 +106,20 @@ class StoredResults:
             if not copy.exists():
                 write_csv(copy, edits.as_written(path))
         return copy
+
+    @cached_property
+    def _derived_calls(self) -> Path:
+        """A folder in format 1 has no calls.csv. It may be read-only, so the table is made elsewhere."""
+        path = Path(self._scratch.name, "calls.csv")
+        table = calls.calls_table(self.read("whistles", calls.OF_WHISTLES), self.read("delays", calls.OF_DELAYS))
+        with _RESTORING:
+            write_csv(path, table)
+        return path
+
+    def counts(self) -> dict[str, int]:
+        """The totals that the terminal, run.json, the report and the viewer all give."""
+        located = calls.count_located(self.read("positions", ("call", "x_m")), self.read("tracks", ("track",)))
+        return calls.count_calls(self.chunks("calls", ("kind", "verdict"))) | located
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:

@@ -1,6 +1,6 @@
 """The files of a results folder, and the columns of its tables."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 had no calls.csv, which `loading` derives
 
 RUN = "run.json"
 REPORT = "report.html"
@@ -17,6 +17,10 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         *("first_frame", "frames", "path", "relative_path", "digest"),
     ),
     "effort": ("recording", "hydrophone", "start_s", "end_s"),
+    "calls": (
+        *("recording", "call", "kind", "start_s", "end_s", "start_time", "whistle", "hydrophones", "confidence"),
+        *("snr_db", "level_db", "verdict", "label"),
+    ),
     "whistles": (
         *("recording", "whistle", "hydrophone", "call", "kind", "harmonic_of", "start_s", "end_s", "start_time"),
         *("file", "file_offset_s", "low_hz", "high_hz", "snr_db", "confidence"),
@@ -35,24 +39,13 @@ ALL_TABLES = (*COLUMNS, *SPECIES_TABLES)
 
 # A hydrophone named 007 or NA keeps its name.
 TEXT_COLUMNS = frozenset(
-    {
-        "recording",
-        "hydrophone",
-        "reference",
-        "kind",
-        "side",
-        "file",
-        "path",
-        "relative_path",
-        "problem",
-        "note",
-        "digest",
-    }
+    {"recording", "hydrophone", "reference", "kind", "side", "file", "path", "relative_path", "problem", "note"}
     | {"start_time", "end_time", "start_from", "time", "abeam_time", "label", "species", "verdict"}
-    | {"reason", "call_name", "track_name"}
+    | {"digest", "reason", "call_name", "track_name"}
 )
 COUNT_COLUMNS = frozenset(
-    {"whistle", "call", "harmonic_of", "track", "channel", "channels", "frames", "first_frame", "inflections", "steps"}
+    {"whistle", "call", "harmonic_of", "part_of", "track", "channel", "channels", "frames", "first_frame"}
+    | {"inflections", "steps", "hydrophones", "calls", "left_out", "solution", "encounter", "whistles"}
 )
 
 # Decimals kept, by the end of a column's name; the first match holds. Each is far finer than the estimate.

@@ -1,7 +1,9 @@
 """Every setting that decides a run's results."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ValidationError, field_validator
 
@@ -9,6 +11,7 @@ from stenella.errors import StenellaError
 from stenella.settings.site import SiteSettings
 from stenella.settings.tracing import Tracing
 
+File: TypeAlias = str | os.PathLike[str]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -24,6 +27,11 @@ class RunSettings(Tracing, SiteSettings):
         return model and model.absolute()  # workers may start in other folders
 
 
+def among(model: type[Model], arguments: Mapping[str, Any]) -> Model:
+    """Build settings from those of a function's arguments that are settings."""
+    return checked(model, **{name: arguments[name] for name in model.model_fields if name in arguments})
+
+
 def checked(model: type[Model], /, **settings: Any) -> Model:
     """Build settings from those that were given, or refuse them with one message that names the option."""
     try:
@@ -34,9 +42,5 @@ def checked(model: type[Model], /, **settings: Any) -> Model:
         if not first["loc"]:
             raise StenellaError(f"These settings conflict: {problem}.") from None
         name = str(first["loc"][0])
-        if first["type"] == "extra_forbidden":
-            raise StenellaError(
-                f"There is no setting {name}. The settings are {', '.join(model.model_fields)}."
-            ) from None
         option = "--" + name.replace("_", "-")
         raise StenellaError(f"{option} cannot be {settings[name]}: {problem[0].lower()}{problem[1:]}.") from None

@@ -127,9 +127,9 @@ def write_truth(folder: Path, scene: Scene, site: Site) -> None:
     contours, delays, positions, tracks = (folder / name for name in _TRUTH)
     contours.parent.mkdir(exist_ok=True)
     with replacing(contours) as file:
-        file.write(csvtext.header(columns))
+        csvtext.write_header(file, columns)
         for rows in truth.true_contours(scene, names):
-            file.writelines(csvtext.rows(rows, columns))
+            csvtext.write_rows(file, rows, columns)
     write_csv(delays, truth.true_delays(scene, names))
     write_csv(positions, truth.true_positions(scene))
     write_csv(tracks, truth.true_tracks(scene))

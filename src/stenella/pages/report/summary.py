@@ -8,7 +8,7 @@ import pandas as pd
 from stenella.pages.report import shapes, words
 from stenella.pages.report.pictures import pictures
 from stenella.pages.report.shapes import POSITION_COLUMNS, Json
-from stenella.pages.report.tally import Distinct, Sample, WhistleTally
+from stenella.pages.report.tally import Sample, WhistleTally
 from stenella.results.activity import covered_s, effort_between, effort_by_hour
 from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
@@ -37,14 +37,12 @@ _SURE = 0.5  # less sure delays are not drawn
 def summarise(results: StoredResults) -> Json:
     tally = WhistleTally(results, (column for column, _, _ in _MEASUREMENTS))
     analysed_s = covered_s(results.effort)
-    calls = Distinct()
     delays = Sample(_MOST_DELAYS)
     for chunk in results.chunks("delays"):
-        calls.add(chunk["call"])
         delays.add(chunk[~(chunk["confidence"] < _SURE)])
     if delays.total:
         delays.rows = delays.rows.assign(track=_tracks_of(results, delays.rows["call"]))
-    chart, totals = _map(results)
+    (chart, totals), counts = _map(results), results.counts()
     names = {name for each in results.run["recordings"].values() for name in each["hydrophones"]}
     totals |= {
         "effort_s": sum(analysed_s.values()),
@@ -54,7 +52,8 @@ def summarise(results: StoredResults) -> Json:
         "problems": int(results.files["problem"].notna().sum()),
         "whistles": tally.whistles.total,
         "machines": tally.machines.total,
-        "calls": tally.calls.count or calls.count,
+        **counts,
+        "located": counts["calls_placed"],
     }
     scene, gallery, missing = pictures(results, tally)
     about_inputs = {
@@ -177,15 +176,13 @@ def _histogram(sample: pd.DataFrame, column: str, label: str, unit: str) -> Json
 
 def _map(results: StoredResults) -> tuple[Json | None, Json]:
     """Return the map, if there is an array, and its totals."""
-    positions, located = Sample(_MOST_POSITIONS), Distinct()
+    positions = Sample(_MOST_POSITIONS)
     for chunk in results.chunks("positions", ("call", *POSITION_COLUMNS)):
         positions.add(chunk.dropna(subset=["x_m", "y_m"]))
-        located.add(chunk["call"])
-    points, names = Sample(_MOST_TRACK_POINTS), set[tuple[str, int]]()
+    points = Sample(_MOST_TRACK_POINTS)
     for chunk in results.chunks("tracks", ("recording", "track", "side", "solution", "time_s", "x_m", "y_m", "weight")):
         points.add(chunk)
-        names.update(zip(chunk["recording"].tolist(), chunk["track"].tolist(), strict=True))
-    totals = {"positions": positions.total, "located": located.count, "tracks": len(names)}
+    totals = {"positions": positions.total}
     if not (positions.total or points.total or len(results.hydrophones)):
         return None, totals
     return {

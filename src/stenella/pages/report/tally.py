@@ -33,25 +33,11 @@ class Sample:
             self.rows, self._lots = self.rows.iloc[kept], self._lots[kept]
 
 
-class Distinct:
-    """Counts different numbers in a column that rises from chunk to chunk, give or take one chunk."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._last = np.empty(0)
-
-    def add(self, column: pd.Series) -> None:
-        if len(numbers := np.unique(column.dropna().to_numpy(float))):
-            self.count += int(np.isin(numbers, self._last, invert=True).sum())
-            self._last = numbers
-
-
 class WhistleTally:
     """What the report says of whistles.csv."""
 
     def __init__(self, results: StoredResults, measurements: Iterable[str]) -> None:
         self.whistles, self.machines = Sample(20_000), Sample(2)
-        self.calls = Distinct()
         self.rows = 0
         self.by_hydrophone: Counter[str] = Counter()
         self.by_hour = {True: np.zeros(24, int), False: np.zeros(24, int)}  # by whether the clock is UTC
@@ -72,7 +58,6 @@ class WhistleTally:
         self.rows += len(chunk)
         self.whistles.add(whistles)
         self.machines.add(chunk[chunk["kind"] == "machine"])
-        self.calls.add(whistles["call"])
         self.by_hydrophone.update(whistles["hydrophone"].tolist())
         all_starts_s = whistles["start_s"].to_numpy(float)
         for name, rows in rows_by(whistles, "recording").items():
