@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from stenella.compiled import kernel
@@ -54,6 +55,14 @@ def prepare(
 def hann(size: int) -> np.ndarray:
     """The periodic Hann window, whose copies add up to a constant."""
     return np.hanning(size + 1)[:-1].astype(np.float32)
+
+
+def stft(samples: np.ndarray, window: np.ndarray, hop: int) -> np.ndarray:
+    """The short-time Fourier transform along the last axis, with no padding: (..., frame, bin).
+
+    Frame k starts at sample `k * hop`.
+    """
+    return fft.rfft(sliding_window_view(samples, len(window), axis=-1)[..., ::hop, :] * window)
 
 
 def power_spectrogram(samples: np.ndarray, hop: int, bins: int) -> np.ndarray:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-Preset = Literal["dolphin", "orca", "baleen"]
+Preset = Literal["dolphin", "orca", "baleen", "blue"]
 Tracer = Literal["default", "ahmed"]
+
+MIN_CONFIDENCE = 0.65
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,7 @@ PRESETS: dict[Preset, Scale] = {
     "dolphin": Scale(2500, 48_000, 0.008),
     "orca": Scale(500, 16_000, 0.016),
     "baleen": Scale(20, 2000, 0.064),
+    "blue": Scale(10, 250, 0.256),
 }
 _FEWEST_BINS = 32
 
@@ -53,6 +56,7 @@ class Tracing(BaseModel):
     band: tuple[float, float] | None = None  # Hz
     tracer: Tracer = "default"
     model: Path | None = None  # a folder of weights from `stenella train tracer`
+    min_confidence: float = Field(MIN_CONFIDENCE, ge=0, le=1)  # weaker calls are traced and kept, but not listed
 
     @field_validator("band")
     @classmethod
@@ -68,7 +72,7 @@ class Tracing(BaseModel):
 
     @model_validator(mode="after")
     def _not_kilohertz(self) -> Self:
-        if self.band and self.band[1] <= 100 and self.preset != "baleen":
+        if self.band and self.band[1] <= 100 and self.preset not in ("baleen", "blue"):
             low, high = self.band
             raise ValueError(
                 f"--band is in hertz. For kilohertz give {1000 * low:g} {1000 * high:g}; "

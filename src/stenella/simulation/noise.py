@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from stenella.dsp import stft
 from stenella.records import Contour
 from stenella.simulation.draws import log_uniform, smooth_noise
 from stenella.simulation.echoes import convolve
@@ -110,8 +111,8 @@ def endless(clip: np.ndarray, seed: int, first: int, count: int) -> np.ndarray:
 def background_density(noise: np.ndarray, frame_samples: int) -> np.ndarray:
     """Return the background's power in each bin of a Hann frame, scaled to be 1 for white noise of unit variance."""
     window = np.hanning(frame_samples).astype(np.float32)
-    frames = sliding_window_view(noise, frame_samples)[:: max(frame_samples // 2, len(noise) // 200)]
-    return np.median(np.abs(fft.rfft(frames * window)) ** 2, axis=0) / (np.log(2) * np.sum(window**2))
+    spectra = stft(noise, window, max(frame_samples // 2, len(noise) // 200))
+    return np.median(np.abs(spectra) ** 2, axis=0) / (np.log(2) * np.sum(window**2))
 
 
 def whiten(noise: np.ndarray) -> np.ndarray:

@@ -3,6 +3,15 @@
 from stenella.whistles.ahmed import Ahmed
 from stenella.whistles.measurements import MEASUREMENTS, measure
 from stenella.whistles.peaks import track_peaks
-from stenella.whistles.tracer import find_contours, find_contours_and_hints, trace
+from stenella.whistles.tracer import confident_contours, find_contours, find_contours_and_hints, trace
 
-__all__ = ["MEASUREMENTS", "Ahmed", "find_contours", "find_contours_and_hints", "measure", "trace", "track_peaks"]
+__all__ = [
+    "MEASUREMENTS",
+    "Ahmed",
+    "confident_contours",
+    "find_contours",
+    "find_contours_and_hints",
+    "measure",
+    "trace",
+    "track_peaks",
+]

@@ -7,9 +7,9 @@ import numpy as np
 
 from stenella import dsp
 from stenella.errors import StenellaError
-from stenella.records import Channel, Contour
+from stenella.records import Channel, Contour, main_contour
 from stenella.settings.run import checked
-from stenella.settings.tracing import PRESETS, Preset, Tracer, Tracing
+from stenella.settings.tracing import MIN_CONFIDENCE, PRESETS, Preset, Tracer, Tracing
 from stenella.whistles import learned
 from stenella.whistles.ahmed import Ahmed, spectral_peaks
 from stenella.whistles.hints import hints_among
@@ -24,13 +24,22 @@ def trace(
     band: tuple[float, float] | None = None,
     tracer: Tracer = "default",
     model: Path | str | None = None,
+    min_confidence: float = MIN_CONFIDENCE,
 ) -> list[Contour]:
     """The contours in one channel of audio that fits in memory. For files and tables, use `stenella.run`."""
     samples = np.squeeze(audio)
     if samples.ndim != 1 or not np.isfinite(samples).all():
         raise StenellaError(f"Give one channel of finite samples; this has shape {np.shape(audio)} or holds NaN.")
-    tracing = checked(Tracing, preset=preset, band=band, tracer=tracer, model=model)
-    return find_contours(dsp.prepare(samples, rate_hz, tracing.scale), tracing)
+    tracing = checked(Tracing, preset=preset, band=band, tracer=tracer, model=model, min_confidence=min_confidence)
+    return confident_contours(find_contours(dsp.prepare(samples, rate_hz, tracing.scale), tracing), min_confidence)
+
+
+def confident_contours(contours: list[Contour], min_confidence: float) -> list[Contour]:
+    """The contours of the calls whose main contour has at least this confidence, with their links renumbered."""
+    kept = [at for at in range(len(contours)) if contours[main_contour(contours, at)].confidence >= min_confidence]
+    index: dict[int | None, int] = {old: new for new, old in enumerate(kept)}
+    chosen = (contours[at] for at in kept)
+    return [replace(each, harmonic_of=index.get(each.harmonic_of), part_of=index.get(each.part_of)) for each in chosen]
 
 
 def find_contours(channel: Channel, tracing: Tracing) -> list[Contour]:
