@@ -35,7 +35,7 @@ PRESETS: dict[Preset, Scale] = {
     "dolphin": Scale(2500, 48_000, 0.008),
     "orca": Scale(500, 16_000, 0.016),
     "baleen": Scale(20, 2000, 0.064),
-    "blue": Scale(10, 250, 0.256),
+    "blue": Scale(10, 130, 0.256),
 }
 _FEWEST_BINS = 32
 
