@@ -52,6 +52,8 @@ class Contour:
     harmonic_of: int | None = None  # the fundamental's index in the same list of contours
     part_of: int | None = None  # for a later loop, a sideband or an echo, the index of its call's main contour
     label: str = ""  # what a user called it, if it was imported
+    band_hz: tuple[float, float] | None = None  # of the box that a user drew round it
+    level_db: float | None = None  # rms over the contour, in dB re full scale
 
     @property
     def start_s(self) -> float:

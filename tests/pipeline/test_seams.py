@@ -64,7 +64,9 @@ def test_findings_survive_packing():
     again = Findings.unpacked(Findings(0, 60, [61.5, 0], contours, calls, [(0, 0, 60)], {"a.wav": "bad"}).packed())
 
     assert repr(again.calls) == repr(calls)
-    np.testing.assert_array_equal(again.contours[0][0].time_s, contours[0][0].time_s)
+    np.testing.assert_allclose(again.contours[0][0].time_s, contours[0][0].time_s, atol=1e-6)
+    np.testing.assert_allclose(again.contours[0][0].freq_hz, contours[0][0].freq_hz, rtol=3e-5)
+    assert np.isnan(again.contours[0][1].snr_db).all()
     assert (again.contours[0][1].kind, again.contours[0][1].harmonic_of, again.contours[1]) == ("machine", 0, [])
 
 

@@ -16,8 +16,10 @@ Pair = tuple[float, float]
 # Each setting's type, placeholder and help, by the panel that shows it. Defaults and checks are in `settings`.
 _SETTINGS: dict[str, dict[str, tuple[Any, str, str]]] = {
     "Sounds": {
-        "preset": (str, "NAME", "dolphin (the default), orca or baleen."),
+        "preset": (str, "NAME", "dolphin (the default), orca, baleen or blue."),
         "band": (Pair, "LOW_HZ HIGH_HZ", "Search this band, in place of the preset's."),
+        "min_confidence": (float, "P", "List calls that are at least this sure; 0.65 by default."),
+        "full_scale_db": (float, "DB", "The level, in dB re 1 µPa, of a sample of 1.0."),
         "tracer": (str, "NAME", "default, or ahmed for the paper's method."),
         "model": (Path, "DIR", "Weights from `stenella train`, in place of the shipped ones."),
         "species": (Path, "FILE", "Name the species with this model from `stenella train species`."),

@@ -13,6 +13,7 @@ from stenella.errors import StenellaError
 from stenella.pages.report import write_report
 from stenella.pipeline.seams import stitched
 from stenella.recordings.inputs import Inputs, Progress
+from stenella.recordings.timeline import Recording
 from stenella.results import edits
 from stenella.results.call_tables import CallTables
 from stenella.results.file_tables import files_table, timeline_table
@@ -72,13 +73,21 @@ def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSetti
 
     def spans(recording: str) -> Iterator[Findings]:
         for packed in journal.findings(recording):
-            yield Findings.unpacked(packed)
+            yield Findings.unpacked(packed).confident(settings.min_confidence)
             progress("Writing tables", next(done), total)
 
-    with CallTables(folder, 0.0) as tables:
+    with CallTables(folder, settings.scale) as tables:
         for recording in inputs.recordings:
-            tables.add(recording, inputs.sites.get(recording.name), stitched(spans(recording.name), settings.scale))
+            site = inputs.sites.get(recording.name)
+            tables.add(
+                recording, site, _full_scale_db(recording, settings), stitched(spans(recording.name), settings.scale)
+            )
     return tables
+
+
+def _full_scale_db(recording: Recording, settings: RunSettings) -> dict[str, float]:
+    """The calibration of each hydrophone that has one."""
+    return {} if settings.full_scale_db is None else dict.fromkeys(recording.hydrophones, settings.full_scale_db)
 
 
 def _list_files(folder: Path, inputs: Inputs, problems: dict[str, str], run: dict[str, Any]) -> set[str]:

@@ -46,6 +46,8 @@ def run(
     progress: Progress = no_progress,
     preset: Preset | None = None,
     band: tuple[float, float] | None = None,
+    min_confidence: float | None = None,
+    full_scale_db: float | None = None,
     tracer: Tracer | None = None,
     model: File | None = None,
     species: File | None = None,
@@ -75,8 +77,10 @@ def run(
         workers: Local cores to use; by default all, when the job is long enough.
         scheduler: The address or scheduler file of a Dask cluster.
         progress: Called with the name of a stage, how much of it is done, and how much there is.
-        preset: `dolphin` (the default), `orca` or `baleen`, which set the band and the frame length.
+        preset: `dolphin` (the default), `orca`, `baleen` or `blue`, which set the band and the frame length.
         band: The lowest and highest frequency to search, in Hz.
+        min_confidence: List calls that are at least this sure; 0.65 by default. A change repeats no analysis.
+        full_scale_db: The level, in dB re 1 µPa, of a sample of 1.0. Without it, levels are re full scale.
         tracer: `default`, or `ahmed` for the GM-PHD filter as published.
         model: A folder of weights from `train("tracer")`.
         species: A model from `train("species")`.

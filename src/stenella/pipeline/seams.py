@@ -69,6 +69,8 @@ class _Seam:
         contour, heard_to_s = self._later.contours[hydrophone][index], self._earlier.heard_to_s[hydrophone]
         shared = int(np.searchsorted(contour.time_s, heard_to_s + self._scale.hop_s / 2))
         rivals = [rival for rival in self._rivals[hydrophone] if rival[1].end_s >= contour.start_s]
+        if contour.kind == "other":  # boxes may overlap, so only the very same box is a repeat
+            return any(_box(each) == _box(contour) for _, each in rivals)
         if not shared or not rivals:
             return False
         time_s, freq_hz = contour.time_s[:shared], contour.freq_hz[:shared]
@@ -97,6 +99,10 @@ class _Seam:
         elif len(rest.time_s) >= _FEWEST_POINTS:
             contours[index] = rest
             self._remains.append(Call(rest.start_s, (member,), (), rest.kind))
+
+
+def _box(contour: Contour) -> tuple[object, ...]:
+    return contour.start_s, contour.band_hz, contour.label
 
 
 def _part(contour: Contour, points: np.ndarray) -> Contour:

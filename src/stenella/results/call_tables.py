@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
@@ -19,6 +19,7 @@ from stenella.results.file_tables import TimedPiece, placed_pieces
 from stenella.results.findings import Findings
 from stenella.results.folder import replacing
 from stenella.results.schema import COLUMNS
+from stenella.settings.tracing import Scale
 from stenella.times import clock_times
 from stenella.whistles import MEASUREMENTS, measure
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = {
     "calls": COLUMNS["calls"],
-    "whistles": (*COLUMNS["whistles"], *MEASUREMENTS, "part_of", "level_db", "label"),
+    "whistles": (*COLUMNS["whistles"], *MEASUREMENTS, "part_of", "level_db", "db_re", "label"),
     "contours": COLUMNS["contours"],
     "delays": (*COLUMNS["delays"], "bearing_deg", "kind", "clock_s"),
     "effort": COLUMNS["effort"],
@@ -53,26 +54,29 @@ class CallTables(ExitStack):
     `arrivals` gathers each recording's times of arrival for the solver, in the columns `ARRIVAL_COLUMNS`.
     """
 
-    def __init__(self, folder: Path, min_confidence: float) -> None:
+    def __init__(self, folder: Path, scale: Scale) -> None:
         super().__init__()
         self.counts: Counter[str] = Counter()
         self.problems: dict[str, str] = {}
         self.arrivals: dict[str, pd.DataFrame] = {}
-        self._min_confidence = min_confidence
+        self._scale = scale
         self._whistle = self._call = 0
         self._files: dict[str, BinaryIO] = {}
         for name, columns in _COLUMNS.items():
             self._files[name] = self.enter_context(replacing(folder / f"{name}.csv"))
             csvtext.write_header(self._files[name], columns)
 
-    def add(self, recording: Recording, site: "Site | None", spans: Iterable[Findings]) -> None:
+    def add(
+        self, recording: Recording, site: "Site | None", full_scale_db: Mapping[str, float], spans: Iterable[Findings]
+    ) -> None:
+        """`full_scale_db` names the hydrophones that are calibrated."""
         effort: list[list[list[float]]] = [[] for _ in recording.hydrophones]
         pieces, arrivals = placed_pieces(recording), []
         for rows, calls, numbers in self._batches(spans, effort):
-            whistles = pd.DataFrame(_whistle_columns(rows, recording, pieces))
+            whistles = pd.DataFrame(_whistle_columns(rows, recording, pieces, full_scale_db))
             delays = pd.DataFrame(delay_columns(calls, numbers, site) if site else {}).assign(recording=recording.name)
             self._write("whistles", whistles)
-            self._write("contours", _point_columns(rows, recording))
+            self._write("contours", _point_columns(rows, recording, self._scale))
             self._write("delays", delays)
             self._write("calls", calls_table(whistles, delays))
             self.counts["delays"] += len(delays)
@@ -100,9 +104,8 @@ class CallTables(ExitStack):
                     effort[hydrophone][-1][1] = end_s
                 else:
                     effort[hydrophone].append([start_s, end_s])
-            kept = [call for call in findings.calls if findings.confidence(call) >= self._min_confidence]
-            own = list(map(self._number, kept))
-            rows, calls, numbers = rows + self._rows(findings, kept, own), calls + kept, numbers + own
+            own = list(map(self._number, findings.calls))
+            rows, calls, numbers = rows + self._rows(findings, own), calls + findings.calls, numbers + own
             if len(rows) >= _BATCH_CONTOURS:
                 yield rows, calls, numbers
                 rows, calls, numbers = [], [], []
@@ -116,9 +119,9 @@ class CallTables(ExitStack):
         self._call += 1
         return self._call
 
-    def _rows(self, findings: Findings, calls: list[Call], numbers: list[float]) -> list[_Row]:
+    def _rows(self, findings: Findings, numbers: list[float]) -> list[_Row]:
         """Number a span's contours in order of their starts. A link to a contour of another call is dropped."""
-        owners = {member: at for at, call in enumerate(calls) for member in call.contours}
+        owners = {member: at for at, call in enumerate(findings.calls) for member in call.contours}
         members = sorted(owners, key=lambda member: (findings.contours[member[0]][member[1]].start_s, member))
         whistles = {member: number for number, member in enumerate(members, self._whistle + 1)}
         self._whistle += len(members)
@@ -136,19 +139,23 @@ class CallTables(ExitStack):
         csvtext.write_rows(self._files[name], table, _COLUMNS[name])
 
 
-def _whistle_columns(rows: list[_Row], recording: Recording, pieces: list[list[TimedPiece]]) -> dict[str, Any]:
+def _whistle_columns(
+    rows: list[_Row], recording: Recording, pieces: list[list[TimedPiece]], calibrations_db: Mapping[str, float]
+) -> dict[str, Any]:
     whistle, hydrophone, call, harmonic_of, part_of, contours = zip(*rows, strict=True)
     start_s = np.array([contour.start_s for contour in contours])
     found = [
         pieces[at][max(bisect_right(pieces[at], time_s, key=lambda piece: piece.start_s) - 1, 0)]
         for at, time_s in zip(hydrophone, start_s.tolist(), strict=True)
     ]
+    names = np.array(recording.hydrophones, object)[list(hydrophone)]
+    full_scale_db = pd.Series([calibrations_db.get(name) for name in names], dtype=float)
     sizes = np.array([len(contour.time_s) for contour in contours])
     power = np.exp(np.concatenate([contour.snr_db for contour in contours]) * np.float32(np.log(10) / 10))
     return {
         "recording": recording.name,
         "whistle": whistle,
-        "hydrophone": np.array(recording.hydrophones, object)[list(hydrophone)],
+        "hydrophone": names,
         "call": call,
         "kind": [contour.kind for contour in contours],
         "harmonic_of": harmonic_of,
@@ -161,18 +168,43 @@ def _whistle_columns(rows: list[_Row], recording: Recording, pieces: list[list[T
         "snr_db": 10 * np.log10(np.add.reduceat(power, np.cumsum(sizes) - sizes) / sizes + 1e-30),
         "confidence": np.round([contour.confidence for contour in contours], 4),
         "label": [contour.label or None for contour in contours],
-        **measure(contours),
+        "level_db": np.array([contour.level_db for contour in contours], float) + full_scale_db.fillna(0).to_numpy(),
+        "db_re": np.where(full_scale_db.isna(), "full scale", "1 uPa"),
+        **_shape_columns(contours),
     }
 
 
-def _point_columns(rows: list[_Row], recording: Recording) -> dict[str, Any]:
-    sizes = [len(row.contour.time_s) for row in rows]
-    hydrophones = np.repeat([row.hydrophone for row in rows], sizes)
+def _shape_columns(contours: Sequence[Contour]) -> dict[str, np.ndarray]:
+    """A box with no contour in it has a band and a duration, and no shape."""
+    columns = {name: column.astype(float) for name, column in measure(contours).items()}
+    for row, contour in enumerate(contours):
+        if contour.kind == "other":
+            for name in columns.keys() - {"duration_s"}:
+                columns[name][row] = np.nan
+            columns["low_hz"][row], columns["high_hz"][row] = contour.band_hz or (np.nan, np.nan)
+    return columns
+
+
+def _point_columns(rows: list[_Row], recording: Recording, scale: Scale) -> dict[str, Any]:
+    """Each contour's ends and every second frame, which is as often as the tracer measures the frequency.
+
+    Frequencies are rounded to about a hundredth of a bin, and the SNR of a single cell to whole decibels.
+    """
+    counts = np.array([len(row.contour.time_s) for row in rows])
+    time_s, freq_hz, snr_db = (
+        np.concatenate([getattr(row.contour, name) for row in rows]) for name in COLUMNS["contours"][3:]
+    )
+    owner = np.repeat(np.arange(len(rows)), counts)
+    within = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+    kept = (within % 2 == 0) | (within == counts[owner] - 1) | (np.diff(time_s, prepend=0) > 1.5 * scale.hop_s)
+    hydrophones = np.array([row.hydrophone for row in rows])[owner[kept]]
     return {
         "recording": pd.Categorical.from_codes(np.zeros_like(hydrophones), pd.Index([recording.name])),
-        "whistle": np.repeat([row.whistle for row in rows], sizes),
+        "whistle": np.array([row.whistle for row in rows])[owner[kept]],
         "hydrophone": pd.Categorical.from_codes(hydrophones, pd.Index(recording.hydrophones)),
-        **{name: np.concatenate([getattr(row.contour, name) for row in rows]) for name in COLUMNS["contours"][3:]},
+        "time_s": time_s[kept],
+        "freq_hz": freq_hz[kept].astype(float).round(round(np.log10(100 * scale.frame_s))),
+        "snr_db": snr_db[kept].round(),
     }
 
 

@@ -11,7 +11,7 @@ from stenella.results.schema import COLUMNS
 # What `calls_table` takes from whistles.csv and from delays.csv.
 OF_WHISTLES = (
     *("recording", "whistle", "hydrophone", "call", "kind", "harmonic_of", "part_of", "start_s", "end_s"),
-    *("start_time", "snr_db", "level_db", "confidence", "label"),
+    *("start_time", "snr_db", "level_db", "db_re", "confidence", "label"),
 )
 OF_DELAYS = ("recording", "call", "time_s", "reference", "hydrophone", "kind", "confidence")
 
@@ -48,7 +48,7 @@ def _traced(whistles: pd.DataFrame) -> pd.DataFrame:
     first = own.sort_values("start_s", kind="stable").drop_duplicates("call").set_index("call")
     end_s = own.groupby("call")["end_s"].max()
     energy = (10 ** (own["level_db"] / 10) * (own["end_s"] - own["start_s"])).groupby(own["call"]).sum(min_count=1)
-    return clearest[["recording", "kind", "whistle"]].assign(
+    return clearest[["recording", "kind", "whistle", "db_re"]].assign(
         start_s=first["start_s"],
         end_s=end_s,
         start_time=first["start_time"],

@@ -19,7 +19,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "effort": ("recording", "hydrophone", "start_s", "end_s"),
     "calls": (
         *("recording", "call", "kind", "start_s", "end_s", "start_time", "whistle", "hydrophones", "confidence"),
-        *("snr_db", "level_db", "verdict", "label"),
+        *("snr_db", "level_db", "verdict", "label", "db_re"),
     ),
     "whistles": (
         *("recording", "whistle", "hydrophone", "call", "kind", "harmonic_of", "start_s", "end_s", "start_time"),
@@ -41,11 +41,12 @@ ALL_TABLES = (*COLUMNS, *SPECIES_TABLES)
 TEXT_COLUMNS = frozenset(
     {"recording", "hydrophone", "reference", "kind", "side", "file", "path", "relative_path", "problem", "note"}
     | {"start_time", "end_time", "start_from", "time", "abeam_time", "label", "species", "verdict"}
-    | {"digest", "reason", "call_name", "track_name"}
+    | {"digest", "reason", "call_name", "track_name", "db_re", "light", "local_time", "date", "type"}
 )
 COUNT_COLUMNS = frozenset(
     {"whistle", "call", "harmonic_of", "part_of", "track", "channel", "channels", "frames", "first_frame"}
     | {"inflections", "steps", "hydrophones", "calls", "left_out", "solution", "encounter", "whistles"}
+    | {"found", "minutes", "positive_minutes", "whistle_calls", "pulsed_calls", "deaf", "signature"}
 )
 
 # Decimals kept, by the end of a column's name; the first match holds. Each is far finer than the estimate.

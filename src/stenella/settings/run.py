@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from stenella.errors import StenellaError
 from stenella.settings.site import SiteSettings
@@ -19,6 +19,7 @@ class RunSettings(Tracing, SiteSettings):
     timezone: str | None = None  # of recorders whose files do not state one
     name_pattern: str | None = None  # the start time in file names, as in strftime
     contours: Path | None = None  # annotations to use in place of tracing
+    full_scale_db: float | None = Field(None, ge=0, le=300)  # the level, in dB re 1 µPa, of a sample of 1.0
     species: Path | None = None  # a model from `stenella train species`
 
     @field_validator("model")
