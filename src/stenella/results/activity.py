@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from stenella.results.lookup import rows_by
+
 _STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400)
 _DAY_S, _HOUR_S = 86_400, 3600
 
 
 def counted(whistles: pd.DataFrame) -> pd.DataFrame:
-    """Leave out machines, and the harmonics and other parts of a call, for which its main contour stands."""
-    links = whistles.reindex(columns=["harmonic_of", "part_of"]).notna().to_numpy()
-    return whistles[(whistles["kind"] != "machine").to_numpy() & ~links.any(axis=1)]
+    """Leave out machines, rejected contours, and a call's harmonics and parts, for which its main contour stands."""
+    optional = whistles.reindex(columns=["harmonic_of", "part_of", "verdict"])
+    linked = optional[["harmonic_of", "part_of"]].notna().any(axis=1)
+    return whistles[(whistles["kind"] != "machine") & ~linked & (optional["verdict"] != "noise")]
 
 
 def time_edges(start_s: float, end_s: float, most: int, epoch_s: float = 0.0) -> np.ndarray:
@@ -21,15 +24,28 @@ def time_edges(start_s: float, end_s: float, most: int, epoch_s: float = 0.0) ->
     return first_s + step_s * np.arange(max(np.ceil((end_s - first_s) / step_s - 1e-6), 1) + 1)
 
 
+def time_covered(start_s: np.ndarray, end_s: np.ndarray, until_s: np.ndarray) -> np.ndarray:
+    """Return the seconds of these stretches that lie before each of `until_s`. Overlapping stretches add up."""
+
+    def time_since(moments_s: np.ndarray) -> np.ndarray:
+        ordered_s = np.sort(moments_s)
+        passed = np.searchsorted(ordered_s, until_s)
+        return passed * until_s - np.append(0, np.cumsum(ordered_s))[passed]
+
+    return time_since(start_s) - time_since(end_s)
+
+
 def effort_between(effort: pd.DataFrame, edges_s: np.ndarray) -> np.ndarray:
     """Return the seconds analysed between each two edges, summed over hydrophones."""
+    return np.diff(time_covered(effort["start_s"].to_numpy(float), effort["end_s"].to_numpy(float), edges_s)).round(3)
 
-    def time_since(moments_s: pd.Series) -> np.ndarray:
-        ordered_s = np.sort(moments_s.to_numpy(float))
-        passed = np.searchsorted(ordered_s, edges_s)
-        return passed * edges_s - np.append(0, np.cumsum(ordered_s))[passed]
 
-    return np.diff(time_since(effort["start_s"]) - time_since(effort["end_s"])).round(3)
+def merged(start_s: np.ndarray, end_s: np.ndarray, within_s: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """Join stretches that overlap, or follow within `within_s`, and return the starts and ends in order."""
+    order = np.argsort(start_s, kind="stable")
+    start_s, reach_s = start_s[order], np.maximum.accumulate(end_s[order])
+    breaks = np.flatnonzero(start_s[1:] > reach_s[:-1] + within_s)
+    return np.append(start_s[:1], start_s[breaks + 1]), np.append(reach_s[breaks], reach_s[-1:])
 
 
 def effort_by_hour(start_epoch_s: np.ndarray, end_epoch_s: np.ndarray) -> np.ndarray:
@@ -43,13 +59,6 @@ def effort_by_hour(start_epoch_s: np.ndarray, end_epoch_s: np.ndarray) -> np.nda
 
 def covered_s(effort: pd.DataFrame) -> dict[str, float]:
     """Return the time for which each recording was analysed on any hydrophone."""
-    ordered = effort.sort_values(["recording", "start_s"])
-    totals_s: dict[str, float] = {}
-    reach_s = -np.inf
-    for name, start_s, end_s in zip(
-        *(ordered[each].tolist() for each in ("recording", "start_s", "end_s")), strict=True
-    ):
-        reach_s = max(reach_s if name in totals_s else -np.inf, start_s)
-        totals_s[name] = totals_s.get(name, 0.0) + max(end_s - reach_s, 0)
-        reach_s = max(reach_s, end_s)
-    return totals_s
+    stretches_s = effort[["start_s", "end_s"]].to_numpy(float)
+    joined = {name: merged(*stretches_s[rows].T) for name, rows in rows_by(effort, "recording").items()}
+    return {name: float((end_s - start_s).sum()) for name, (start_s, end_s) in joined.items()}
