@@ -10,6 +10,7 @@ small share of its frames is therefore transformed again.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -150,7 +151,7 @@ def _minutes(stretches: Iterable[tuple[float, float]]) -> Iterator[tuple[float, 
     """Cut each stretch into equal parts of about a minute."""
     for start_s, end_s in stretches:
         edges_s = np.linspace(start_s, end_s, max(round((end_s - start_s) / 60), 1) + 1).tolist()
-        yield from zip(edges_s, edges_s[1:], strict=False)
+        yield from pairwise(edges_s)
 
 
 def _decibels(power: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ _FEWEST_FRAMES = 250  # in a stretch that is worth testing
 _BETWEEN_FRAMES = 25  # between probes, so that they are not joined
 _DURATION_S = (0.25, 1.2)  # for dolphins
 _FADING_DB = 3.0
-_SNR_DB = (-6.0, 4.0, 26.0)  # least, commonest and most, in one bin; probes near the threshold tell most
+_SNR_DB = (-8.0, 2.0, 22.0)  # least, commonest and most, in one bin; probes near the threshold tell most
 _NEAR_BINS = 3  # a contour this close to a probe lies on it
 
 Probe = tuple[float, float, float, float, float]
