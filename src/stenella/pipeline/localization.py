@@ -102,6 +102,29 @@ def locate(
     return made_in(output, make)
 
 
+def locate_run(
+    arrivals: Mapping[str, pd.DataFrame], sites: Mapping[str, Site], heard: pd.DataFrame | None = None
+) -> Locations:
+    """Locate each recording's arrivals. `heard` has the recording, hydrophone, call and start_s of whistles.csv."""
+    parts = []
+    for recording, table in arrivals.items():
+        pairs = table.merge(table, on=["call", "kind"], suffixes=("", "_2")).query("hydrophone < hydrophone_2")
+        names = np.array(sites[recording].names, object)
+        parts.append(
+            pairs[["call", "kind", "time_s"]].assign(
+                recording=recording,
+                reference=names[pairs["hydrophone"]],
+                hydrophone=names[pairs["hydrophone_2"]],
+                delay_s=pairs["time_s_2"] - pairs["time_s"],
+                sigma_s=np.hypot(pairs["sigma_s"], pairs["sigma_s_2"]),
+                confidence=pairs["probability"] * pairs["probability_2"],
+                clock_s=sites[recording].clock_error_s(pairs["hydrophone_2"], pairs["time_s_2"])
+                - sites[recording].clock_error_s(pairs["hydrophone"], pairs["time_s"]),
+            )
+        )
+    return locate_recordings(pd.concat(parts, ignore_index=True), sites, heard)
+
+
 def locate_recordings(
     delays: pd.DataFrame, sites: Mapping[str, Site], whistles: pd.DataFrame | None = None
 ) -> Locations:
