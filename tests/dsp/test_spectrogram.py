@@ -66,3 +66,9 @@ def test_a_band_above_the_nyquist_frequency_is_refused():
 def test_a_presets_band_alone_gives_its_time_scale(name):
     preset = PRESETS[name]
     assert scale_for(preset.low_hz, preset.high_hz) == preset
+
+
+def test_the_inverse_stft_restores_the_samples_between_the_first_and_last_hop():
+    samples = np.random.default_rng(0).standard_normal((2, 640))
+    restored = dsp.istft(dsp.stft(samples, dsp.hann(64), 32), 32)
+    assert restored[:, 32:-32] == pytest.approx(samples[:, 32:-32], abs=1e-5)

@@ -65,6 +65,17 @@ def stft(samples: np.ndarray, window: np.ndarray, hop: int) -> np.ndarray:
     return fft.rfft(sliding_window_view(samples, len(window), axis=-1)[..., ::hop, :] * window)
 
 
+def istft(spectra: np.ndarray, hop: int, window: np.ndarray | None = None) -> np.ndarray:
+    """Overlap and add the frames of an `stft`, whose length must be a multiple of `hop`. Nothing is normalised."""
+    frames = fft.irfft(spectra) if window is None else fft.irfft(spectra) * window
+    parts = frames.reshape(*frames.shape[:-1], -1, hop)
+    count, overlap = parts.shape[-3:-1]
+    blocks = np.zeros((*parts.shape[:-3], count + overlap - 1, hop), frames.dtype)
+    for part in range(overlap):
+        blocks[..., part : part + count, :] += parts[..., part, :]
+    return blocks.reshape(*blocks.shape[:-2], -1)
+
+
 def power_spectrogram(samples: np.ndarray, hop: int, bins: int) -> np.ndarray:
     """The lowest `bins` of |rfft|² in Hann frames of two hops, centred on every multiple of `hop`: (frame, bin)."""
     window = hann(2 * hop)
