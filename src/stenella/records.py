@@ -123,3 +123,29 @@ class Call:
     contours: tuple[tuple[int, int], ...]  # (hydrophone, index in that hydrophone's list of contours); at least one
     arrivals: tuple[Arrival, ...] = ()  # in order of hydrophone; none if only one heard it
     kind: Kind = "whistle"
+
+
+@dataclass(frozen=True, slots=True)
+class Positions:
+    """A row for each solution of each call. Calls are counted from 0, and a call's weights sum to 1."""
+
+    call: np.ndarray
+    time_s: np.ndarray  # when the sound left the animal
+    position_m: np.ndarray  # (row, 3)
+    covariance: np.ndarray  # (row, 3, 3), from every error
+    own_covariance: np.ndarray  # the part that is due to this call's timing; nearby calls share the rest
+    weight: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
+class Tracks:
+    """A row for each smoothed point of each animal's track."""
+
+    track: np.ndarray
+    call: np.ndarray
+    time_s: np.ndarray
+    position_m: np.ndarray  # (row, 3)
+    sigma_m: np.ndarray  # (row, 3)
+    velocity_m_s: np.ndarray  # (row, 3)
+    weight: np.ndarray
+    solution: np.ndarray  # 1, or more on a mirror image of the track

@@ -10,10 +10,7 @@ import soundfile
 
 import stenella
 from stenella import StenellaError
-from stenella.pipeline import analysis, batches
-from stenella.results.folder import write_table
-from stenella.settings.site import SiteSettings
-from stenella.site.reading import read_site
+from stenella.pipeline import analysis
 
 
 def effort(results):
@@ -168,25 +165,24 @@ def test_positions_come_from_a_multichannel_file(star):
     assert np.median(errors_m.min(1)) < 10  # wrong wiring would be hundreds of metres
 
 
-def test_a_long_table_of_delays_is_located_in_batches_cut_at_silences(star, tmp_path, monkeypatch):
-    scene, once = star
-    for name, time in (("delays", "time_s"), ("whistles", "start_s")):
-        table = once.read(name)
-        hours = [
-            table.assign(**{time: table[time] + 3600 * hour, "call": table["call"] + 100 * hour}) for hour in range(6)
-        ]
-        write_table(tmp_path, name, pd.concat(hours))
-    sites = {once.choose()[0]: read_site(SiteSettings(**scene.settings))}
-    whole = batches.locate_folder(tmp_path, sites).tables
-    monkeypatch.setattr(batches, "_MOST_DELAYS", 3 * len(once.delays))
-    monkeypatch.setattr(batches, "_CHUNK_ROWS", 25)
+def test_a_new_sound_speed_or_cut_on_a_finished_run_analyses_nothing(star, tmp_path, monkeypatch):
+    scene, before = star
+    folder = shutil.copytree(before.folder, tmp_path / "results")
+    monkeypatch.setattr(analysis, "analyse", None)
 
-    cut = batches.locate_folder(tmp_path, sites).tables
+    after = stenella.run(scene.audio, folder, **scene.settings | {"sound_speed": 1480, "water_depth": 180})
 
-    assert len(list(batches._batches(tmp_path, batches._MOST_DELAYS))) > 1
-    assert {name: len(table) for name, table in cut.items()} == {name: len(table) for name, table in whole.items()}
-    columns = ["call", "track", "x_m", "y_m"]
-    np.testing.assert_allclose(cut["positions"][columns], whole["positions"][columns], atol=0.5)
+    assert (after.run["problems"], after.run["sound_speed_m_s"]) == ([], 1480)
+    assert after.delays["delay_s"].equals(before.delays["delay_s"])
+    assert not after.positions["x_m"].equals(before.positions["x_m"])
+    with pytest.raises(StenellaError, match="matched at a sound speed of 1500"):
+        stenella.run(scene.audio, folder, **scene.settings | {"sound_speed": 340})
+
+    none = stenella.run(scene.audio, folder, **scene.settings, min_confidence=1)
+    assert len(none.calls) < len(before.calls)
+    again = stenella.run(scene.audio, folder, **scene.settings)
+    assert again.calls.equals(before.calls)
+    assert again.positions.equals(before.positions)
 
 
 def test_an_array_that_hears_nothing_gives_empty_tables(star, sweeps):

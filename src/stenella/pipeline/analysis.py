@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stenella import dsp
+from stenella.ecology.levels import noise_rows, with_levels
 from stenella.errors import StenellaError
+from stenella.pipeline.recall import probe_rows
 from stenella.pipeline.spans import Span
 from stenella.recordings import samples
 from stenella.records import Call, Channel, Contour, main_contour
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 class Task:
     span: Span
     imported: "Imported | None" = None
+    first: bool = False  # whether it is among the first few, in which recall is always measured
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +83,13 @@ def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
                 contours, hints[hydrophone] = find_contours_and_hints(channel, tracing)
             else:
                 contours = find_contours(channel, tracing)
-            findings.contours[hydrophone], findings.heard_to_s[hydrophone] = contours, excerpt.end_s
+            findings.contours[hydrophone] = with_levels(channel, contours)
+            findings.heard_to_s[hydrophone] = excerpt.end_s
+            findings.noise += [(hydrophone, *row) for row in noise_rows(channel, scale, effort)]
+            if not task.imported:
+                name, always = span.hydrophones[hydrophone], task.first and hydrophone == 0
+                rows = probe_rows(channel, tracing, effort, name, span.recording, always=always)
+                findings.probes += [(hydrophone, *row) for row in rows]
             findings.effort += [(hydrophone, *each) for each in effort]
             channels[hydrophone] = channel if site else None
     calls: list[Call] = []

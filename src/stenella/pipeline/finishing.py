@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from stenella.ecology.level_tables import LevelTables
+from stenella.ecology.levels import MICROPASCAL
 from stenella.ecology.species import read_model, write_species
 from stenella.errors import StenellaError
 from stenella.pages.report import write_report
@@ -56,7 +58,7 @@ def finish(
     run["counts"] = dict(tables.counts)
     failed = _list_files(folder, inputs, tables.problems, run)
     progress("Locating", 0, 1)
-    _locate(folder, inputs, run)
+    _locate(folder, inputs, tables.arrivals, run)
     counts = StoredResults(folder).counts()
     run["counts"] |= {name: counts[name] for name in counts if inputs.sites or name not in ("calls_placed", "tracks")}
     _name_species(folder, settings.species, run)
@@ -76,12 +78,12 @@ def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSetti
             yield Findings.unpacked(packed).confident(settings.min_confidence)
             progress("Writing tables", next(done), total)
 
-    with CallTables(folder, settings.scale) as tables:
+    scale = settings.scale
+    with CallTables(folder, scale) as tables, LevelTables(folder, scale, settings.min_confidence) as levels:
         for recording in inputs.recordings:
-            site = inputs.sites.get(recording.name)
-            tables.add(
-                recording, site, _full_scale_db(recording, settings), stitched(spans(recording.name), settings.scale)
-            )
+            site, full_scale_db = inputs.sites.get(recording.name), _full_scale_db(recording, settings)
+            found = stitched(levels.passing(recording, full_scale_db, spans(recording.name)), scale)
+            tables.add(recording, site, full_scale_db, found)
     return tables
 
 
@@ -105,18 +107,24 @@ def _list_files(folder: Path, inputs: Inputs, problems: dict[str, str], run: dic
     return failed
 
 
-def _locate(folder: Path, inputs: Inputs, run: dict[str, Any]) -> None:
-    tables: Mapping[str, pd.DataFrame] = {}
+def _locate(folder: Path, inputs: Inputs, arrivals: Mapping[str, pd.DataFrame], run: dict[str, Any]) -> None:
+    tables: dict[str, pd.DataFrame] = {}
     if inputs.sites:
-        from stenella.pipeline.batches import locate_folder
+        from stenella.ecology.source_levels import OF_WHISTLES, with_source_levels
+        from stenella.pipeline.localization import locate_run
 
         run["sound_speed_m_s"] = next(iter(inputs.sites.values())).medium.speed_m_s
+        whistles = StoredResults(folder).read(
+            "whistles", {"recording", "hydrophone", "call", "kind", "start_s", *OF_WHISTLES}
+        )
         try:
-            located = locate_folder(folder, inputs.sites)
+            located = locate_run(arrivals, inputs.sites, whistles[whistles["kind"] != "machine"])
         except StenellaError as error:  # the contours and delays are still worth having
             run["problems"].append(f"No call could be placed: {error}")
         else:
-            tables = located.tables
+            tables = dict(located.tables)
+            if (whistles["db_re"] == MICROPASCAL).any():
+                tables["positions"] = with_source_levels(tables["positions"], tables["hydrophones"], whistles)
             run["notes"] += located.notes
             run["faults"] = located.faults
     for name in dict.fromkeys([*_LOCATED, *tables]):

@@ -6,11 +6,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from stenella.recordings.timeline import Recording
 from stenella.records import Call
-from stenella.results.call_tables import delay_columns
+from stenella.results.call_tables import arrival_table
 from stenella.results.findings import Findings
 from stenella.times import clock_times
 
@@ -45,7 +44,7 @@ class Announcer:
         """The calls that end between two times, less those that have been given before."""
         calls, firsts = [], []
         for call in findings.calls:
-            heard = [(hydrophone, findings.contours[hydrophone][place]) for hydrophone, place in call.contours]
+            heard = [(hydrophone, findings.contours[hydrophone][index]) for hydrophone, index in call.contours]
             first = min((contour for _, contour in heard), key=lambda contour: contour.start_s, default=None)
             if call.kind == "machine" or not first or not from_s < first.end_s <= to_s:
                 continue
@@ -54,7 +53,7 @@ class Announcer:
                 self._shown += boxes
                 calls.append(call)
                 firsts.append(first)
-        places = self._places(calls)
+        positions = self._positions(calls)
         return [
             LiveCall(
                 first.start_s,
@@ -63,7 +62,7 @@ class Announcer:
                 float(first.freq_hz.min()),
                 float(first.freq_hz.max()),
                 tuple(self._hydrophones[at] for at in _hearers(call)),
-                *places.get(number, ()),
+                *positions.get(number, ()),
             )
             for number, (call, first) in enumerate(zip(calls, firsts, strict=True))
         ]
@@ -78,12 +77,12 @@ class Announcer:
             for other in reversed(self._shown)
         )
 
-    def _places(self, calls: list[Call]) -> dict[int, tuple]:
-        if not self._site or not (columns := delay_columns(calls, range(len(calls)), self._site)):
+    def _positions(self, calls: list[Call]) -> dict[int, tuple]:
+        if not (self._site and any(call.arrivals for call in calls)):
             return {}
-        from stenella.pipeline.localization import locate_recordings
+        from stenella.pipeline.localization import locate_run
 
-        located = locate_recordings(pd.DataFrame({"recording": self._name, **columns}), {self._name: self._site})
+        located = locate_run({self._name: arrival_table(calls, range(len(calls)))}, {self._name: self._site})
         return {
             row["call"]: (
                 (row["x_m"], row["y_m"], row["z_m"]),

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,7 @@ from stenella.settings.tracing import Preset, Tracer
 if TYPE_CHECKING:
     from stenella.exchange.imported import Imported
 
+_FIRST_SPANS = 3  # so that a short run has a measured recall too
 _CPU_S_PER_SAMPLE = 4e-8  # roughly, to judge whether more workers would repay their start
 
 
@@ -182,11 +183,12 @@ def _analysed(
 
 
 def _tasks(inputs: Inputs, settings: RunSettings, imported: "Imported | None") -> Iterator[Task]:
+    numbers = count()
     for recording in inputs.recordings:
         site = inputs.sites.get(recording.name)
         for span in grid_for(recording, site, settings.scale).spans(recording):
             read_s = min(each.start_s for each in span.excerpts), max(each.end_s for each in span.excerpts)
-            yield Task(span, imported and imported.near(recording.name, *read_s))
+            yield Task(span, imported and imported.near(recording.name, *read_s), next(numbers) < _FIRST_SPANS)
 
 
 def _check_usable(inputs: Inputs) -> None:

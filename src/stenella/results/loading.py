@@ -44,6 +44,8 @@ class StoredResults:
     files = _Table()
     timeline = _Table()
     effort = _Table()
+    noise = _Table()
+    recall = _Table()
     calls = _Table()
     whistles = _Table()
     contours = _Table()
@@ -56,6 +58,11 @@ class StoredResults:
     unplaced = _Table()
     species = _Table()
     encounters = _Table()
+    presence = _Table()
+    diel = _Table()
+    bands = _Table()
+    distances = _Table()
+    types = _Table()
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()

@@ -5,6 +5,7 @@ FORMAT_VERSION = 2  # format 1 had no calls.csv, which `loading` derives
 RUN = "run.json"
 REPORT = "report.html"
 JOURNAL = "spans.sqlite"
+SUMMARY = "summary.json"
 VERDICTS = "verdicts.jsonl"
 
 _PLACE = ("x_m", "y_m", "z_m", "sigma_x_m", "sigma_y_m", "sigma_z_m")
@@ -21,6 +22,8 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         *("recording", "call", "kind", "start_s", "end_s", "start_time", "whistle", "hydrophones", "confidence"),
         *("snr_db", "level_db", "verdict", "label", "db_re"),
     ),
+    "noise": ("recording", "hydrophone", "start_s", "end_s", "start_time", "db_re", "noise_db"),
+    "recall": ("recording", "hydrophone", "start_s", "end_s", "mean_hz", "db_re", "level_db", "found"),
     "whistles": (
         *("recording", "whistle", "hydrophone", "call", "kind", "harmonic_of", "start_s", "end_s", "start_time"),
         *("file", "file_offset_s", "low_hz", "high_hz", "snr_db", "confidence"),
@@ -35,13 +38,14 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "groups": ("recording", "track", "side", "weight", "abeam_s", "abeam_time", "perpendicular_m", "sigma_m"),
 }
 SPECIES_TABLES = ("species", "encounters")  # written only when a model is given
-ALL_TABLES = (*COLUMNS, *SPECIES_TABLES)
+SUMMARY_TABLES = ("presence", "diel", "bands", "distances")  # written by `summarize`
+ALL_TABLES = (*COLUMNS, *SPECIES_TABLES, *SUMMARY_TABLES)
 
 # A hydrophone named 007 or NA keeps its name.
 TEXT_COLUMNS = frozenset(
     {"recording", "hydrophone", "reference", "kind", "side", "file", "path", "relative_path", "problem", "note"}
     | {"start_time", "end_time", "start_from", "time", "abeam_time", "label", "species", "verdict"}
-    | {"digest", "reason", "call_name", "track_name", "db_re", "light", "local_time", "date", "type"}
+    | {"digest", "reason", "call_name", "track_name", "db_re", "light", "local_time", "date", "type", "depth_status"}
 )
 COUNT_COLUMNS = frozenset(
     {"whistle", "call", "harmonic_of", "part_of", "track", "channel", "channels", "frames", "first_frame"}
