@@ -132,7 +132,9 @@ def test_a_sound_cards_overflow_is_a_gap_and_its_failure_keeps_the_results(deplo
             return samples, overflowed
 
     monkeypatch.setitem(
-        sys.modules, "sounddevice", types.SimpleNamespace(RawInputStream=Card, PortAudioError=RuntimeError)
+        sys.modules,
+        "sounddevice",
+        types.SimpleNamespace(RawInputStream=Card, PortAudioError=RuntimeError, query_devices=list),
     )
     results = stenella.live(tmp_path, device="3", stall_s=600)
 

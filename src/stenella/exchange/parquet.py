@@ -2,17 +2,14 @@
 
 from typing import BinaryIO
 
-from stenella.errors import StenellaError
 from stenella.results.loading import StoredResults
 from stenella.results.schema import COUNT_COLUMNS, TEXT_COLUMNS
 
 
 def write_parquet(file: BinaryIO, results: StoredResults, name: str) -> None:
-    try:
-        import pyarrow as pa
-        from pyarrow import parquet
-    except ImportError as error:
-        raise StenellaError('Writing Parquet needs pyarrow: pip install ".[formats]" in the project.') from error
+    import pyarrow as pa
+    from pyarrow import parquet
+
     first = next(results.chunks(name), None)
     first = results.read(name) if first is None else first
     text = TEXT_COLUMNS | {column for column in first if first[column].dtype.kind in "Ob"}

@@ -9,7 +9,7 @@ from stenella.exchange.exporting import Format, export
 from stenella.exchange.importing import import_marks
 from stenella.pages.notebook import Results
 from stenella.pages.report import write_report
-from stenella.results.folder import check_spared
+from stenella.results.folder import check_spared, full_disk_explained
 from stenella.results.schema import RUN
 
 
@@ -26,7 +26,9 @@ def convert(
     With `to="csv"`, read a PAMGuard, silbido, ROCCA, Raven or Audacity file, or a folder of them, into a results
     folder, and return that. `origin` is the latitude and longitude of x = y = 0, for GeoJSON of an array in x and y.
     """
-    return _convert(source.folder if isinstance(source, Results) else Path(source), to, Path(output), origin, overwrite)
+    path = source.folder if isinstance(source, Results) else Path(source)
+    with full_disk_explained(Path(output), "Free some space, and convert again with --overwrite."):
+        return _convert(path, to, Path(output), origin, overwrite)
 
 
 def _convert(

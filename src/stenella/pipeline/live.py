@@ -18,7 +18,7 @@ from stenella.recordings import limits, streams
 from stenella.recordings.capture import Capture
 from stenella.recordings.files import check_limits
 from stenella.recordings.inputs import Catalogue, no_progress
-from stenella.results.folder import check_free, check_spared, clear, locked, write_run
+from stenella.results.folder import check_free, check_spared, clear, full_disk_explained, locked, write_run
 from stenella.results.journal import open_journal
 from stenella.settings.run import File, RunSettings, among
 from stenella.settings.tracing import Preset, Tracer
@@ -43,6 +43,8 @@ def live(
     tracer: Tracer | None = None,
     model: File | None = None,
     species: File | None = None,
+    min_confidence: float | None = None,
+    full_scale_db: float | None = None,
     timezone: str | None = None,
     array: File | None = None,
     ship: File | None = None,
@@ -73,7 +75,8 @@ def live(
         channels = max((wire.channel for wire in catalogue.wiring), default=1)
     check_limits(limits.RATE_HZ[0] if rate_hz is None else rate_hz, channels, "The stream")
     check_spared(folder, chosen.model_dump().values())
-    with locked(folder):
+    remedy = f'Free some space, then analyse the audio that was saved: stenella run "{folder / "audio"}" -o OTHER'
+    with full_disk_explained(folder, remedy), locked(folder):
         check_free(folder, overwrite=overwrite)
         if source is None:
             stream = streams.sound_card(device, rate_hz, channels)
@@ -94,8 +97,8 @@ def live(
                     listener.listen(journal, stopping, keep_audio=keep_audio)
                     inputs = listener.inputs()
                     run |= describe_recordings(inputs)
-                    if capture.error:
-                        run["problems"] = [f"The input ended early: {capture.error}."]
+                    if capture.problem:
+                        run["problems"] = [f"The input ended early: {capture.problem}."]
                     finish(folder, journal, inputs, chosen, run, no_progress)
             finally:
                 capture.close()

@@ -88,7 +88,7 @@ class Listener:
 
     def _check(self, stream: streams.Stream) -> None:
         if not (files := self._capture.files()):
-            raise StenellaError(f"No samples came{f': {self._capture.error}' if self._capture.error else ''}.")
+            raise StenellaError(f"No samples came{f': {self._capture.problem}' if self._capture.problem else ''}.")
         problem = rate_problem(stream.rate_hz, self._settings.scale)
         if problem := problem or (self._catalogue.fitted(files[0]).problem if self._settings.array else ""):
             raise StenellaError(f"The stream cannot be used: {problem}.")
@@ -125,6 +125,7 @@ class Listener:
 
     def _show(self, packed: bytes, ended_by_s: float, shown_s: float) -> None:
         from_s = self._shown_s - _SETTLE_FRAMES * self._frame_s  # two analyses may put an end on either side
-        for call in self._announcer.new_calls(Findings.unpacked(packed), from_s, ended_by_s):
+        findings = Findings.unpacked(packed).confident(self._settings.min_confidence)
+        for call in self._announcer.new_calls(findings, from_s, ended_by_s):
             self._on_call(call)
         self._shown_s = max(self._shown_s, shown_s)

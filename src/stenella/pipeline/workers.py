@@ -3,20 +3,26 @@
 import os
 import signal
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from stenella import __version__
-from stenella.errors import StenellaError
+from stenella.errors import StenellaError, install_hint
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "VECLIB")}
+# Libraries' idle threads spin, and the other cores are for workers.
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 _WORKER_START_S = 3.0  # of CPU, for its imports
 _CONNECT_S = 15
 _SERVED: list[Callable[..., Any]] = []  # in a worker, the function that it was started with
@@ -70,11 +76,14 @@ def _on_cores(
     function: Callable[[Task], Result], tasks: Iterator[Task], workers: int, lost: Callable[[Task], Result]
 ) -> Iterator[tuple[Task, Result]]:
     """One death breaks the whole pool. Its unfinished tasks then run one at a time, which shows the one to blame."""
+    from multiprocessing import Pipe
+
     import loky
 
     suspects: deque[Task] = deque()
     while True:
-        pool = loky.ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(), function), env=_ONE_THREAD)
+        watched, held = Pipe(duplex=False)
+        pool = loky.ProcessPoolExecutor(workers, initializer=_serve, initargs=(watched, function), env=ONE_THREAD)
         running: dict[Future[Result], Task] = {}
         try:
             while suspects:
@@ -94,6 +103,8 @@ def _on_cores(
             suspects.extend(running.values())
         finally:
             pool.shutdown(kill_workers=bool(running or suspects))
+            held.close()
+            watched.close()
 
 
 def _submitted(submit: Callable[..., Future[Result]], *work: object) -> Future[Result]:
@@ -106,13 +117,13 @@ def _submitted(submit: Callable[..., Future[Result]], *work: object) -> Future[R
         return future
 
 
-def _serve(parent: int, function: Callable[..., Any]) -> None:
-    """Leave Ctrl-C to the parent, and end if the parent is killed."""
+def _serve(parent: "Connection", function: Callable[..., Any]) -> None:
+    """Leave Ctrl-C to the parent, and end if the parent is killed, which closes its end of the pipe on any system."""
     _SERVED[:] = [function]
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(EOFError, OSError):
+            parent.recv_bytes()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -129,7 +140,7 @@ def _on_cluster(
     try:
         import distributed
     except ImportError:
-        raise StenellaError("--scheduler needs Dask: pip install 'stenella[cluster]'") from None
+        raise StenellaError(f"--scheduler needs Dask: {install_hint('cluster')}.") from None
     try:
         where = {"scheduler_file": scheduler} if scheduler.endswith(".json") else {"address": scheduler}
         if "scheduler_file" in where and not os.path.exists(scheduler):  # noqa: PTH110  (Dask would wait for ever)

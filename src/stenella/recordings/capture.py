@@ -3,6 +3,7 @@
 The analysis reads those files as it would any others. So it may fall behind, or be killed, and nothing is lost.
 """
 
+import errno
 import math
 import threading
 import time
@@ -13,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import BinaryIO
 
-from stenella.recordings.files import AudioFile, printable, probe
+from stenella.recordings.files import AudioFile, printable, probe, reason
 from stenella.recordings.segments import Segment
 from stenella.recordings.streams import Stream
 from stenella.recordings.wav import Pcm, wav_header
@@ -30,7 +31,7 @@ class Capture:
     def __init__(self, stream: Stream, folder: Path, stall_s: float, on_gap: Callable[[float, float], None]) -> None:
         self.origin = datetime.now(UTC)  # of the first sample, once that has come
         self.ended = threading.Event()
-        self.error: OSError | None = None
+        self.problem = ""  # why the recording ended early
         self._stream, self._folder, self._stall_s, self._on_gap = stream, folder, stall_s, on_gap
         self._frame_bytes = stream.channels * Pcm(0, stream.encoding).width
         self._lock = threading.Lock()
@@ -55,7 +56,7 @@ class Capture:
             try:
                 self._close_file()
             except OSError as error:
-                self.error = self.error or error
+                self._note(error)
 
     def discard(self, before_s: float = math.inf) -> None:
         """Delete the files that end before a time, and their folder once it is empty."""
@@ -80,9 +81,13 @@ class Capture:
                     self._take(block, waited_s, dropped)
                 self._last_block_s = time.monotonic()
         except OSError as error:
-            self.error = error
+            self._note(error)
         finally:
             self.close()
+
+    def _note(self, error: OSError) -> None:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        self.problem = self.problem or (f"there is no room for more audio in {self._folder}" if full else reason(error))
 
     def _take(self, block: bytes, waited_s: float, dropped: bool) -> None:
         rate_hz = self._stream.rate_hz

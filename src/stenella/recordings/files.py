@@ -15,16 +15,16 @@ import soundfile
 
 from stenella.errors import StenellaError
 from stenella.recordings import limits, metadata
-from stenella.recordings.decoding import Decoder, decode
+from stenella.recordings.decoding import READ_ERRORS, Decoder, Lost, decode, salvage
 from stenella.recordings.names import Named, time_in_name
 from stenella.recordings.search import PACKED
 from stenella.recordings.segments import Segment, harp_segments, triggered_segments
 from stenella.recordings.wav import Pcm, read_wav
 from stenella.times import Stamp, UnclearTimeError, in_utc
 
-READ_ERRORS = (OSError, soundfile.SoundFileError)
 _TRIGGERED = re.compile(r"(\d{6}|[\dA-F]{8})_?T\.(?i:wav)$")
 _DIGEST_SAMPLES = 16_384
+_LOST_BLOCK_FRAMES = 16_384
 _UNKNOWN_FRAMES = 1 << 62  # libsndfile's count for a FLAC that was never finished
 
 
@@ -61,6 +61,16 @@ class AudioFile:
     def blocks(self, first: int, frames: int) -> Iterator[np.ndarray]:
         """Yield stored frames in blocks of (frame, channel)."""
         return decode(self.path, self.pcm, self.channels, first, frames)
+
+    def salvaged_blocks(self, first: int, frames: int) -> Iterator[tuple[np.ndarray, str]]:
+        """Yield blocks with all these frames. One that cannot be read is zero, and comes with the reason."""
+        for part in salvage(self.blocks, first, frames):
+            if isinstance(part, Lost):
+                problem = reason(part.error) if part.error else "it ends before its stated length"
+                for done in range(0, part.frames, _LOST_BLOCK_FRAMES):
+                    yield np.zeros((min(part.frames - done, _LOST_BLOCK_FRAMES), self.channels), np.float32), problem
+            else:
+                yield part, ""
 
     def read(self, first: int, frames: int) -> np.ndarray:
         """Return stored frames as (channel, sample), or as many as there are."""

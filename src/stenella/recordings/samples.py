@@ -8,7 +8,7 @@ import numpy as np
 import soxr
 
 from stenella.memory import empty_floats
-from stenella.recordings.files import READ_ERRORS, reason
+from stenella.recordings.health import AudioFault, Subsample, channel_faults
 from stenella.recordings.timeline import Piece, Source, Stretch
 
 LOUDEST = 1e12  # floats beyond this are corrupt, and their power would overflow
@@ -49,6 +49,7 @@ class ReadSamples(NamedTuple):
     samples: list[np.ndarray]  # for each of the excerpt's hydrophones; zero where damaged
     rate_hz: float
     damage: list[Damage]
+    faults: list[AudioFault]  # the damage among them
 
 
 def excerpt(source: Source, stretch: Stretch, start_s: float, end_s: float) -> Excerpt | None:
@@ -70,7 +71,8 @@ def read(excerpt: Excerpt, highest_rate_hz: float) -> ReadSamples:
     lowering = excerpt.stated_rate_hz > highest_rate_hz
     rate_hz = highest_rate_hz if lowering else excerpt.rate_hz
     damage: list[Damage] = []
-    blocks = _clean_blocks(excerpt, damage)
+    subsample = Subsample(excerpt.start_s, excerpt.rate_hz)
+    blocks = subsample.taken_from(_clean_blocks(excerpt, damage))
     if lowering:
         blocks = _lowered(blocks, excerpt.rate_hz, rate_hz, len(excerpt.channels))
     samples = [empty_floats(round(excerpt.frames * rate_hz / excerpt.rate_hz)) for _ in excerpt.channels]
@@ -80,7 +82,23 @@ def read(excerpt: Excerpt, highest_rate_hz: float) -> ReadSamples:
         for column, row in enumerate(samples):
             row[done : done + count] = block[:count, column]
         done += count
-    return ReadSamples([row[:done] for row in samples], rate_hz, damage)
+    samples = [row[:done] for row in samples]
+    return ReadSamples(samples, rate_hz, damage, _faults(excerpt, subsample, samples, damage))
+
+
+def _faults(
+    excerpt: Excerpt, subsample: Subsample, samples: list[np.ndarray], damage: list[Damage]
+) -> list[AudioFault]:
+    faults = [AudioFault(each.hydrophone, each.start_s, each.end_s, "damaged") for each in damage]
+    faults += channel_faults(dict(zip(excerpt.channels, samples, strict=True)), excerpt.start_s, excerpt.end_s)
+    for fault in subsample.faults(excerpt.channels):
+        middle_s = (fault.start_s + fault.end_s) / 2
+        # Damage is filled with zeros, which are not the recorder's silence.
+        if fault.kind != "silent" or not any(
+            each.hydrophone == fault.hydrophone and each.start_s <= middle_s <= each.end_s for each in damage
+        ):
+            faults.append(fault)
+    return faults
 
 
 def _lowered(blocks: Iterator[np.ndarray], from_hz: float, to_hz: float, channels: int) -> Iterator[np.ndarray]:
@@ -100,23 +118,16 @@ def _clean_blocks(excerpt: Excerpt, damage: list[Damage]) -> Iterator[np.ndarray
         damage.extend(Damage(hydrophones[at], times_s[0], times_s[1], file.shown, problem) for at in columns)
 
     for file, first, frames, _ in excerpt.pieces:
-        end, problem = done + frames, "it ends before its stated length"
         may_be_corrupt = not file.pcm or file.pcm.encoding[0] == "f"
-        try:
-            for stored in file.blocks(first, frames):
-                block = stored if wanted == list(range(file.channels)) else stored[:, wanted]
-                if may_be_corrupt and not -LOUDEST < block.min() <= block.max() < LOUDEST:
-                    for column, bad_first, bad_last in _zero_bad_runs(block, round(_DAMAGE_STEP_S * file.rate_hz)):
-                        mark([column], bad_first, bad_last, "it holds samples that are not numbers (NaN or infinite)")
-                yield block
-                done += len(block)
-        except READ_ERRORS as error:
-            problem = reason(error)
-        if done < end:
-            mark(range(len(wanted)), 0, end - done, problem)
-            for start in range(done, end, 1 << 14):
-                yield np.zeros((min(end - start, 1 << 14), len(wanted)), np.float32)
-            done = end
+        for stored, problem in file.salvaged_blocks(first, frames):
+            block = stored if wanted == list(range(file.channels)) else stored[:, wanted]
+            if problem:
+                mark(range(len(wanted)), 0, len(block), problem)
+            elif may_be_corrupt and not -LOUDEST < block.min() <= block.max() < LOUDEST:
+                for column, bad_first, bad_last in _zero_bad_runs(block, round(_DAMAGE_STEP_S * file.rate_hz)):
+                    mark([column], bad_first, bad_last, "it holds samples that are not numbers (NaN or infinite)")
+            yield block
+            done += len(block)
 
 
 def _zero_bad_runs(block: np.ndarray, step: int) -> Iterator[tuple[int, int, int]]:

@@ -4,22 +4,17 @@ import io
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from stenella.errors import StenellaError
+from stenella.errors import StenellaError, install_hint
 from stenella.recordings.wav import read_wav
 
-FORMATS = {
-    "u8": "u1",
-    "s16le": "i2",
-    "s24le": "i3",
-    "s32le": "i4",
-    "f32le": "f4",
-    "f64le": "f8",
-}  # as ffmpeg names them
+# Sample formats as ffmpeg names them.
+FORMATS = {"u8": "u1", "s16le": "i2", "s24le": "i3", "s32le": "i4", "f32le": "f4", "f64le": "f8"}
 _READ_BYTES = 1 << 16
 _CARD_BLOCK_S = 0.1
 _CARD_BUFFER_S = 1.0
+_RESAMPLING_APIS = ("MME", "Windows DirectSound")  # they accept any rate, and pass on only the band of Windows' mixer
 
 
 class Stream(NamedTuple):
@@ -60,23 +55,25 @@ def sound_card(device: str | int | None, rate_hz: int | None, channels: int) -> 
         import sounddevice
     except (ImportError, OSError) as error:
         raise StenellaError(
-            f"A sound card needs sounddevice and PortAudio ({error}): pip install 'stenella[live]', "
+            f"A sound card needs sounddevice and PortAudio ({error}): {install_hint('live')}, "
             "and on Linux install libportaudio2."
         ) from None
-    device = None if device == "default" else int(device) if str(device).isdigit() else device  # type: ignore[arg-type]
-    try:
-        card = sounddevice.RawInputStream(
-            rate_hz, device=device, channels=channels, dtype="int24", latency=_CARD_BUFFER_S
-        )
-    except (sounddevice.PortAudioError, ValueError) as error:
-        inputs = [
-            f"{each['index']} ({each['name']}, {each['max_input_channels']} channels)"
-            for each in sounddevice.query_devices()
-            if each["max_input_channels"]
-        ]
-        raise StenellaError(
-            f"The sound card did not open: {error}. Inputs here: {'; '.join(inputs) or 'none'}."
-        ) from None
+    inputs = [
+        each | {"api": sounddevice.query_hostapis(each["hostapi"])["name"]}
+        for each in sounddevice.query_devices()
+        if each["max_input_channels"]
+    ]
+    errors = []
+    for number in _device_numbers(device, inputs):
+        try:
+            card = sounddevice.RawInputStream(
+                rate_hz, device=number, channels=channels, dtype="int24", latency=_CARD_BUFFER_S
+            )
+            break
+        except (sounddevice.PortAudioError, ValueError) as error:
+            errors.append(error)
+    else:
+        raise StenellaError(f"The sound card did not open: {errors[0]}. Inputs here: {_listed(inputs)}.")
 
     def blocks() -> Iterator[tuple[bytes, bool]]:
         try:
@@ -88,3 +85,30 @@ def sound_card(device: str | int | None, rate_hz: int | None, channels: int) -> 
             raise OSError(f"the sound card stopped: {error}") from error
 
     return Stream(round(card.samplerate), channels, "i3", blocks())
+
+
+def _device_numbers(device: str | int | None, inputs: list[dict[str, Any]]) -> list[int | None]:
+    """The devices to try. Windows lists each card once for each host API, and those that do not resample serve."""
+    if device in (None, "default"):
+        return [None]
+    if (name := str(device).casefold()).isdigit():
+        return [int(name)]
+    matches = [
+        each for each in inputs if all(word in f"{each['name']} {each['api']}".casefold() for word in name.split())
+    ]
+    matches = [each for each in matches if each["api"] not in _RESAMPLING_APIS] or matches
+    matches = [each for each in matches if each["name"].casefold() == name] or matches
+    apis = [each["api"] for each in matches]
+    if not (single := [each["index"] for each in matches if apis.count(each["api"]) == 1]) or apis.count(apis[0]) > 1:
+        fits = f"fits several inputs, so give its number: {_listed(matches)}"
+        raise StenellaError(
+            f"--device {device} {fits if matches else f'fits no input. Inputs here: {_listed(inputs)}'}."
+        )
+    return single
+
+
+def _listed(inputs: list[dict[str, Any]]) -> str:
+    named = (
+        f"{each['index']} ({each['name']}, {each['api']}, {each['max_input_channels']} channels)" for each in inputs
+    )
+    return "; ".join(named) or "none"

@@ -23,7 +23,8 @@ class Pcm(NamedTuple):
     """Where a file's plain samples lie."""
 
     offset: int
-    encoding: str  # little-endian: unsigned, integer or float, and the size in bytes
+    encoding: str  # unsigned, integer or float, and the size in bytes
+    order: str = "<"  # of the bytes, as NumPy writes it
 
     @property
     def width(self) -> int:

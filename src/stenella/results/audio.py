@@ -1,5 +1,6 @@
 """The sound behind a results folder, found again from timeline.csv."""
 
+import glob
 from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from operator import itemgetter
@@ -10,7 +11,7 @@ import pandas as pd
 import soxr
 
 from stenella.errors import StenellaError
-from stenella.recordings.files import READ_ERRORS, AudioFile, probe, reason
+from stenella.recordings.files import AudioFile, probe
 from stenella.recordings.samples import LOUDEST
 
 
@@ -38,11 +39,8 @@ class RunAudio:
             true_rate_hz = piece["frames"] / max(piece["end_s"] - piece["start_s"], 1e-9)
             skipped = min(round((from_s - piece["start_s"]) * true_rate_hz), piece["frames"])
             frames = min(round((to_s - from_s) * file.rate_hz) + 1, piece["frames"] - skipped)
-            try:
-                blocks = file.blocks(piece["first_frame"] + skipped, frames)
-                part = np.concatenate([samples[:0], *(block[:, piece["channel"] - 1] for block in blocks)])
-            except READ_ERRORS as error:
-                raise StenellaError(f"{file.path}: {reason(error)}.") from error
+            blocks = file.salvaged_blocks(piece["first_frame"] + skipped, frames)
+            part = np.concatenate([samples[:0], *(block[:, piece["channel"] - 1] for block, _ in blocks)])
             part[~(np.abs(part) < LOUDEST)] = 0
             if file.rate_hz != rate_hz:
                 part = soxr.resample(part, file.rate_hz, rate_hz)
@@ -53,8 +51,11 @@ class RunAudio:
     def _find(self, path: str, relative_path: str, digest: str) -> AudioFile:
         """Look where the file was, and then where it would be had it moved with the results."""
         for place in (Path(path), self._folder / relative_path):
-            if (file := probe(place)).digest == digest:
-                return file
+            # The tables show a question mark for each byte of a name that is not UTF-8.
+            pattern = glob.escape(str(place)).replace("[?]", "?")
+            for match in glob.glob(pattern):  # noqa: PTH207
+                if (file := probe(Path(match))).digest == digest:
+                    return file
         raise StenellaError(
             f"{path} has been moved or changed. Run the same command on its new place to find it again."
         )

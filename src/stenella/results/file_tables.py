@@ -1,6 +1,7 @@
 """The tables that describe the input: files.csv and timeline.csv."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -94,6 +95,15 @@ def files_table(inputs: Inputs, problems: Mapping[str, str] | None = None) -> pd
     return table.astype({"channels": "Int64", "frames": "Int64", **numbers})
 
 
+def file_notes(files: pd.DataFrame) -> list[str]:
+    """A sentence for each kind of note in files.csv, so that many notes of one kind cannot hide another."""
+    kinds: dict[str, list[str]] = defaultdict(list)
+    for file, notes in files[["file", "note"]].dropna().itertuples(index=False):
+        for note in notes.split("; "):
+            kinds[" ".join(re.findall(r"(?<!\S)[A-Za-z]+(?!\S)", note)[:2])].append(f"{file}: {note}.")
+    return [first + f" files.csv has {len(more):,} more like it." * bool(more) for first, *more in kinds.values()]
+
+
 def _joins(recordings: list[Recording]) -> tuple[dict[Path, float], dict[Path, list[str]]]:
     gaps_s, notes = {}, defaultdict(list)
     for recording in recordings:
@@ -111,7 +121,7 @@ def _joins(recordings: list[Recording]) -> tuple[dict[Path, float], dict[Path, l
                     notes[piece.file.path].append(f"the rate changes from {before.file.rate_hz:,.0f} Hz")
                 if piece.slip_s and not before.slip_s:
                     notes[piece.file.path].append(
-                        f"it overlaps the samples before it by {-piece.slip_s:.1f} s, as when a clock runs fast: "
+                        f"it overlaps the samples before it by {-piece.slip_s:.3g} s, as when a clock runs fast: "
                         "time_s goes on counting samples, and whistles' start_time follows the files"
                     )
     return gaps_s, notes

@@ -1,7 +1,9 @@
 """Writing a results folder safely: one writer at a time, whole files only, and nothing overwritten unasked."""
 
+import errno
 import json
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +13,7 @@ import filelock
 import pandas as pd
 
 from stenella import __version__
-from stenella.errors import StenellaError
+from stenella.errors import StenellaError, StenellaWarning
 from stenella.recordings.search import is_audio
 from stenella.results import csvtext, edits
 from stenella.results.calls import calls_table
@@ -49,6 +51,30 @@ def check_free(folder: Path, *, overwrite: bool) -> None:
         raise StenellaError(
             f"{folder} holds other results ({taken[-1]}). Name another folder, or replace them with --overwrite."
         )
+    check_closed(folder)
+
+
+def check_closed(folder: Path) -> None:
+    """Refuse to start on results that Windows would not let be replaced, because another program has them open."""
+    if held := [str(folder / name) for name in _OURS if not name.startswith(JOURNAL) and _is_held(folder / name)]:
+        raise _held_error(" and ".join(held))
+
+
+def _is_held(path: Path) -> bool:
+    try:
+        path.replace(path)  # this changes nothing, but needs the same access as deleting the file
+    except PermissionError:
+        return True
+    except FileNotFoundError:
+        return False
+    return os.name == "nt" and not os.access(path, os.W_OK)
+
+
+def _held_error(names: str) -> StenellaError:
+    return StenellaError(
+        f"{names} cannot be replaced: it is open in another program, such as Excel, or is read-only. "
+        "Close it, and give the same command again. Nothing has been lost."
+    )
 
 
 def check_spared(folder: Path, inputs: Iterable[object]) -> None:
@@ -67,6 +93,8 @@ def check_file_free(path: Path, inputs: Iterable[Path] = (), *, overwrite: bool)
         raise StenellaError(f"The output would replace {path}, which is part of the input. Name another.")
     if path.exists() and not overwrite:
         raise StenellaError(f"{path} already exists. Name another output, or replace it with --overwrite.")
+    if path.exists() and _is_held(path):
+        raise _held_error(str(path))
 
 
 def own_files(folder: Path) -> list[Path]:
@@ -90,9 +118,23 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except PermissionError:
+            raise _held_error(str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def full_disk_explained(place: Path, remedy: str) -> Iterator[None]:
+    """Turn a full disk or quota into a refusal that names the place, and says what to do next."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise StenellaError(f"There is no room to write in {place} ({error.strerror}). {remedy}") from error
 
 
 def write_csv(path: Path, table: csvtext.Columns, first: tuple[str, ...] = ()) -> None:
@@ -125,6 +167,19 @@ def read_run(folder: Path) -> dict[str, Any]:
     if newer:
         raise StenellaError(f"{folder} is in results format {run['format']}, from a newer stenella. Upgrade to use it.")
     return run
+
+
+def check_finished(folder: Path, run: Mapping[str, Any]) -> None:
+    """Refuse a run that has no tables yet, and warn of one whose tables hold only a part of it."""
+    if run.get("complete", True):
+        return
+    remedy = "Repeat its command to finish it."
+    if run.get("command") == "live":
+        remedy = f'Analyse its audio with: stenella run "{folder / "audio"}" -o OTHER'
+    if not run.get("tables"):
+        raise StenellaError(f"The run in {folder} has not finished, and has not yet written its tables. {remedy}")
+    message = f"The run in {folder} has not finished, so its tables hold only the part in effort.csv. {remedy}"
+    warnings.warn(message, StenellaWarning, stacklevel=3)
 
 
 def write_results(
