@@ -34,7 +34,10 @@ class RunAudio:
         rate_hz = float(max(piece["rate_hz"] for piece in inside or [pieces[min(first, len(pieces) - 1)]]))
         samples = np.zeros(max(round((end_s - start_s) * rate_hz), 0), np.float32)
         for piece in inside:
-            file = self._file(piece["path"], piece["relative_path"], piece["digest"])
+            where = piece["path"], piece["relative_path"], piece["digest"]
+            if not (file := self._file(*where)).path.exists():  # it was moved after it was first found
+                self._file.cache_clear()
+                file = self._file(*where)
             from_s, to_s = max(start_s, piece["start_s"]), min(end_s, piece["end_s"])
             true_rate_hz = piece["frames"] / max(piece["end_s"] - piece["start_s"], 1e-9)
             skipped = min(round((from_s - piece["start_s"]) * true_rate_hz), piece["frames"])
@@ -57,5 +60,6 @@ class RunAudio:
                 if (file := probe(Path(match))).digest == digest:
                     return file
         raise StenellaError(
-            f"{path} has been moved or changed. Run the same command on its new place to find it again."
+            f"{path} has been moved or changed. Put it back, or repeat your first command on its new place: "
+            f'stenella run NEW_PLACE -o "{self._folder}", with the same options. Nothing is analysed again.'
         )

@@ -21,7 +21,14 @@ from stenella.results.schema import ALL_TABLES, COLUMNS, FORMAT_VERSION, JOURNAL
 
 # All that --overwrite removes. Reviews, saved audio and the user's own files are never touched. run.json goes last,
 # so a folder that was half cleared is still known for what it is.
-_OURS = (JOURNAL, f"{JOURNAL}-wal", f"{JOURNAL}-journal", *(f"{name}.csv" for name in ALL_TABLES), REPORT, RUN)
+_TRACED = ("calls", "whistles", "contours", "delays", "positions", "bearings", "unplaced", "tracks")  # before review
+_OURS = (
+    *(JOURNAL, f"{JOURNAL}-wal", f"{JOURNAL}-journal"),
+    *dict.fromkeys(f"{name}.csv" for name in (*ALL_TABLES, "types")),
+    *(f"{name}.traced.csv" for name in _TRACED),
+    *("summary.json", "catalog.json", REPORT, RUN),
+)
+_LOCK_WAIT_S = 3.0  # the viewer holds the lock for a moment after each edit
 
 
 @contextmanager
@@ -33,7 +40,7 @@ def locked(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=_LOCK_WAIT_S)
     except filelock.Timeout:
         raise StenellaError(f"Another run is writing {folder}. Wait for it to end, or name another folder.") from None
     try:
