@@ -9,7 +9,7 @@ from stenella import StenellaError
 def test_without_pytorch_it_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
 
-    with pytest.raises(StenellaError, match=r"PyTorch.*pip install 'stenella\[train\]'"):
+    with pytest.raises(StenellaError, match=r"PyTorch.*pip install .*\[train\]"):
         stenella.train("cnn2", tmp_path / "cnn2.onnx")
 
 

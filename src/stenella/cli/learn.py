@@ -12,6 +12,7 @@ import stenella
 from stenella.cli.app import app
 from stenella.cli.options import Overwrite, Workers
 from stenella.cli.progress import compiling_announced, progress_shown
+from stenella.errors import install_hint
 
 _MATERIAL, _RECIPE, _NETWORK, _PERCEPTRON = "Material", "Changes to a recipe", "CNNs", "Perceptrons"
 
@@ -154,7 +155,7 @@ def evaluate(
         summary = stenella.evaluate(**options, progress=progress)
     print(summary.to_string(index=False, float_format="{:.2f}".format, formatters={"within_5_ms": "{:.1%}".format}))
     if output and not (output / "errors.png").exists():
-        print("For box plots too, install matplotlib: pip install 'stenella[plot]'")
+        print(f"For box plots too, install matplotlib: {install_hint('plot')}.")
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stenella.ecology.species_model import SHORTEST_S, SpeciesModel, features_of
+from stenella.ecology.encounters import GAP_S, encounter_table, number_encounters
+from stenella.ecology.species_model import SHORTEST_S, UNKNOWN, SpeciesModel, features_of
 from stenella.errors import StenellaError
-from stenella.results.csvtext import read_csv
+from stenella.results.activity import counted
+from stenella.results.calls import standing
 from stenella.results.folder import replacing, write_csv
+from stenella.results.loading import StoredResults
+from stenella.results.lookup import rows_by
 from stenella.whistles import MEASUREMENTS
 
 MODEL_FORMAT = 1
-TABLES = {
-    "species": ("recording", "whistle", "encounter", "species", "confidence"),
-    "encounters": ("recording", "encounter", "start_s", "end_s", "whistles", "species", "confidence"),
-}
-_SILENCE_S = 600.0  # this long without a whistle ends an encounter
+_SPECIES_COLUMNS = ("recording", "whistle", "encounter", "species", "confidence", "call")
 _ARRAYS = ("means", "within", "between")
 
 
@@ -40,23 +40,26 @@ def read_model(path: Path) -> SpeciesModel:
     raise StenellaError(f"{path} is a species model from a newer stenella. Upgrade to use it.")
 
 
-def write_species(folder: Path, model: SpeciesModel) -> pd.DataFrame:
-    """Name each whistle of the folder's whistles.csv, but for harmonics, and each encounter. Returns the encounters."""
-    columns = ["recording", "whistle", "kind", "harmonic_of", "start_s", "end_s", "low_hz", "high_hz", *MEASUREMENTS]
-    table = read_csv(folder / "whistles.csv", usecols=columns)
-    table = table[(table["kind"] == "whistle") & table["harmonic_of"].isna() & (table["duration_s"] >= SHORTEST_S)]
-    table = table.sort_values(["recording", "start_s"], kind="stable")
-    encounter = (~(table.groupby("recording")["start_s"].diff() < _SILENCE_S)).cumsum().to_numpy()
+def write_species(folder: Path, model: SpeciesModel, gap_s: float = GAP_S) -> pd.DataFrame:
+    """Write species.csv and encounters.csv, and return the encounters. Each call speaks once for its encounter."""
+    results = StoredResults(folder)
+    calls = standing(results.calls)
+    calls = calls.assign(encounter=number_encounters(calls, results.effort, gap_s))
+    columns = ["recording", "whistle", "call", "kind", "harmonic_of", "part_of", "verdict", "low_hz", "high_hz"]
+    table = counted(results.read("whistles", [*columns, *MEASUREMENTS]))
+    table = table[(table["kind"] == "whistle") & (table["duration_s"] >= SHORTEST_S)]
+    table = table.assign(encounter=table["call"].map(calls.set_index("call")["encounter"]))
     features = features_of(table)
     species, confidence = model.name(features)
-    table = table.assign(encounter=encounter, species=species, confidence=confidence)
-    rows = []
-    for number, members in table.groupby("encounter").indices.items():
-        (name,), (chance,) = model.name(features[members].mean(axis=0, keepdims=True), len(members))
-        part = table.iloc[members]
-        span_s = part["start_s"].min(), part["end_s"].max()
-        rows.append((part["recording"].iloc[0], number, *span_s, len(part), name, chance))
-    encounters = pd.DataFrame(rows, columns=TABLES["encounters"])
-    write_csv(folder / "species.csv", table.sort_values("whistle")[list(TABLES["species"])])
+    write_csv(folder / "species.csv", table.assign(species=species, confidence=confidence)[list(_SPECIES_COLUMNS)])
+
+    encounters = encounter_table(calls, {name: results.origin(name) for name in results.run["recordings"]})
+    clearest = table["whistle"].isin(calls["whistle"].dropna()).to_numpy()
+    members, features, rows = rows_by(table[clearest], "encounter"), features[clearest], []
+    for number in encounters["encounter"]:
+        own = features[members.get(number, [])]
+        named = model.name(own.mean(axis=0, keepdims=True), len(own)) if len(own) else ([UNKNOWN], [np.nan])
+        rows.append((len(own), named[0][0], named[1][0]))
+    encounters = encounters.join(pd.DataFrame(rows, columns=["whistles", "species", "confidence"]))
     write_csv(folder / "encounters.csv", encounters)
     return encounters

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stenella.errors import StenellaError
+from stenella.errors import StenellaError, install_hint
 
 # Each model's module under `training`, and its function. They import PyTorch, so they are named and not imported.
 TRAINERS = {
@@ -39,7 +39,7 @@ def train(
         raise StenellaError(f"There is no model {model!r} to train. Choose from {', '.join(TRAINERS)}.")
     needed = {} if model == "species" else _NETWORKS_NEED
     if missing := [name for package, name in needed.items() if not importlib.util.find_spec(package)]:
-        raise StenellaError(f"Training needs {' and '.join(missing)}. Install with: pip install 'stenella[train]'")
+        raise StenellaError(f"Training needs {' and '.join(missing)}. Use {install_hint('train')}.")
     for name in ("steps", "examples", "learning_rate"):
         if options.get(name) is not None and not options[name] > 0:
             raise StenellaError(f"{_flag(name)} must be above 0.")

@@ -24,7 +24,7 @@ from stenella.results.loading import StoredResults
 _OWN = Path(__file__).parent / "static"
 _ASSETS = {
     "/": _OWN / "index.html",
-    **{f"/{name}": STATIC / name for name in ("style.css", "draw.js", "figures.js")},
+    **{f"/{name}": STATIC / name for name in ("style.css", "vendor/d3.min.js", "draw.js", "figures.js")},
     **{f"/{name}": _OWN / name for name in ("viewer.css", "lanes.js", "panels.js", "viewer.js")},
 }
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
