@@ -148,19 +148,6 @@ def test_the_bwf_sample_count_is_used_only_where_it_agrees(save, build, noise, c
     assert start(save("take.wav", build.riff(noise(9), before=bext))) == (f"2018-12-31T{expected}", "BWF")
 
 
-def test_a_soundtraps_log_gives_the_start_of_its_wav_and_not_of_its_clicks(save, noise):
-    log = b"""<ST><CFG ID="3"><SUFFIX>dwv</SUFFIX></CFG><CFG ID="4"><SUFFIX> wav </SUFFIX></CFG>
-    <PROC_EVENT ID="3"><WavFileHandler SamplingStartTimeUTC="2018-10-18T00:00:00"/></PROC_EVENT>
-    <PROC_EVENT ID="4"><WavFileHandler SamplingStartTimeLocal="2018-10-18T01:38:06"/></PROC_EVENT>
-    <PROC_EVENT ID="4"><WavFileHandler SamplingStartTimeUTC="2018-10-18T08:38:06"/></PROC_EVENT></ST>"""
-    path = save("67674121.181018013806.wav", noise(9))
-    save("67674121.181018013806.log.xml", log)
-    assert start(path) == ("2018-10-18T08:38:06Z", "SoundTrap log")
-
-    save("67674121.181018013806.log.xml", log[:200])
-    assert start(path) == ("2018-10-18T01:38:06", "name")
-
-
 @pytest.mark.parametrize("name", ["20211031_023000.wav", "20210328_023000.wav"])
 def test_an_hour_that_came_twice_or_never_is_not_guessed(save, noise, name):
     file = probe(save(name, noise(9)), zone_named("Europe/Paris"))
@@ -198,3 +185,84 @@ def test_what_cannot_be_read_is_refused_with_its_cause(save, name, content, caus
 @pytest.mark.parametrize(("rate_hz", "channels"), [(0, 1), (10**8, 1), (8000, 300)])
 def test_rates_and_channels_past_the_limits_are_refused(save, build, noise, rate_hz, channels):
     assert "the limits are" in probe(save("a.wav", build.riff(noise(9, channels), rate_hz))).problem
+
+
+def as_flac(save, wav, rate_hz):
+    """What `flac --keep-foreign-metadata` makes of a mono WAV whose samples come last."""
+    pieces, offset = [wav[:12]], 12
+    while wav[offset : offset + 4] != b"data":
+        size = 8 + struct.unpack_from("<I", wav, offset + 4)[0]
+        pieces.append(wav[offset : offset + size])
+        offset += size
+    flac = save("plain.flac", np.frombuffer(wav[offset + 8 :], "<i2"), rate_hz).read_bytes()
+    blocks = (b"\x02" + (4 + len(each)).to_bytes(3) + b"riff" + each for each in [*pieces, wav[offset : offset + 8]])
+    return flac[:42] + b"".join(blocks) + flac[42:]
+
+
+def test_a_harp_flac_keeps_its_duty_cycle(save, build, noise):
+    wav = build.harp([(start_s, noise(4000)) for start_s in (0, 15, 30)], 2000)
+
+    file = probe(save("a_080801_000000.x.flac", as_flac(save, wav, 2000)))
+
+    assert (iso(file.stamp.time), file.note) == ("2008-08-01T20:33:00Z", "")
+    assert file.segments == ((0, 4000, 0), (4000, 4000, 15), (8000, 4000, 30))
+    assert "no HARP table" in probe(save("b_080801_000000.x.flac", noise(4000))).note
+
+
+def test_a_small_step_back_in_a_harp_table_loses_nothing(save, build, noise):
+    file = probe(save("a.x.wav", build.harp([(start_s, noise(4000)) for start_s in (0, 1.995, 10)], 2000)))
+    assert file.segments == ((0, 8000, 0), (8000, 4000, 10))
+    assert "steps back by 0.005 s" in file.note
+    assert not file.failed
+
+
+@pytest.mark.parametrize("wrong_s", [1, 55])
+def test_a_harp_segment_with_an_impossible_time_is_left_out_and_named(save, build, noise, wrong_s):
+    file = probe(save("a.x.wav", build.harp([(start_s, noise(4000)) for start_s in (5, 15, wrong_s, 35, 45)], 2000)))
+    assert [segment.offset_s for segment in file.segments] == [0, 10, 30, 40]
+    assert file.failed
+    assert "1 segment" in file.problem
+
+
+@pytest.mark.parametrize("container", ["AIFF", "CAF"])
+@pytest.mark.parametrize(
+    ("subtype", "endian"), [("PCM_16", "BIG"), ("PCM_24", "BIG"), ("PCM_24", "LITTLE"), ("FLOAT", "FILE")]
+)
+def test_an_unfinished_aiff_or_caf_is_read_to_its_end(tmp_path, save, noise, container, subtype, endian):
+    samples = noise(5000, 2) / 2**15
+    with soundfile.SoundFile(tmp_path / "open", "w", 8000, 2, subtype, endian, container) as file:
+        file.write(samples)
+        file.flush()
+        path = save("cut.aif", (tmp_path / "open").read_bytes())
+
+    for each in (path, tmp_path / "open"):
+        np.testing.assert_array_equal(read_audio(each)[0], samples.T)
+    assert "power loss" in probe(path).note
+    assert probe(tmp_path / "open").note == ""
+
+
+def test_an_unfinished_file_that_cannot_be_decoded_has_failed(tmp_path, save, noise):
+    with soundfile.SoundFile(tmp_path / "open", "w", 8000, 1, "ULAW", format="CAF") as file:
+        file.write(noise(100_000))
+        file.flush()
+        assert probe(save("cut.caf", (tmp_path / "open").read_bytes())).failed
+
+
+def wamd(*entries):
+    return b"".join(struct.pack("<HI", number, len(value)) + value for number, value in entries)
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "expected"),
+    [
+        (b"guan", b"GUANO|Version:1.0\nTimestamp:2021-02-03 04:05:06+1:00\n", ("2021-02-03T03:05:06Z", "GUANO")),
+        (b"guan", b"GUANO|Version:1.0\nTimestamp:2021-02-03T04:05:06.25-3:30", ("2021-02-03T07:35:06.250Z", "GUANO")),
+        (b"wamd", wamd((0, b"\1\0"), (5, b"2014-04-02 22:59:14-05:00")), ("2014-04-03T03:59:14Z", "wamd")),
+        (b"wamd", wamd((2, b"S4A001"), (5, b"2014-04-02 22:59:14.500")), ("2014-04-02T22:59:14.500", "wamd")),
+        (b"conf", struct.pack("<IId", 2, 0, 1551795300.25) + bytes(90), ("2019-03-05T14:15:00.250Z", "RTSys")),
+        (b"conf", b"gain=12;" * 20, None),
+    ],
+    ids=lambda value: "",
+)
+def test_recorders_own_chunks_give_the_start(save, build, noise, name, body, expected):
+    assert start(save("a.wav", build.riff(noise(9), before=build.chunk(name, body)))) == expected

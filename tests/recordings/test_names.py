@@ -52,7 +52,15 @@ def test_no_time_is_invented(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["rec_201012101530.wav", "rec_010203_040506.wav", "01022019_141500.wav", "20190305_140000_20190305_141503.wav"],
+    [
+        "rec_201012101530.wav",
+        "rec_010203_040506.wav",
+        "01022019_141500.wav",
+        "20190305_140000_20190305_141503.wav",
+        "rec-050319-141500.wav",
+        "rec_050319141500.wav",
+        "rec_0001_050319141500.wav",
+    ],
 )
 def test_a_name_with_two_readings_gives_neither(name):
     with pytest.raises(UnclearTimeError, match="--name-pattern"):
@@ -121,3 +129,32 @@ def test_a_twelve_hour_clock_is_read_and_a_label_like_one_is_not_guessed():
     with pytest.raises(UnclearTimeError, match="half of the day"):
         reading("20190305_021500_PM.wav")
     assert reading("20190305_021500_PM.wav", "%Y%m%d_%I%M%S_%p")[0] == "2019-03-05T14:15:00"
+
+
+def test_a_pattern_that_fits_no_file_is_refused_and_one_that_misses_a_file_is_noted(tmp_path, save, noise):
+    save("rec-050319-141500.wav", noise(1000))
+    with pytest.raises(stenella.StenellaError, match="fits none of the names, such as rec-050319"):
+        stenella.info(tmp_path, name_pattern="%d%m%y_%H%M%S")
+
+    save("rec-060319_141500.wav", noise(1000))
+    files = stenella.info(tmp_path, name_pattern="%d%m%y_%H%M%S").sort_values("file")
+    assert files["start_time"].fillna("").tolist() == ["", "2019-03-06T14:15:00"]
+    assert "does not fit" in files["note"].iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("dates", "first"),
+    [
+        (["050319", "140319"], "2019-03-05"),  # not 19 March in 2005 and in 2014
+        (["190305", "190306", "190314"], "2019-03-05"),
+        (["030519", "031419"], "2019-03-05"),
+        (["05032019", "25032019"], "2019-03-05"),
+        (["050319", "060319"], ""),  # 5 March, or 3 May
+    ],
+)
+def test_a_recorders_other_names_settle_the_order_of_day_month_and_year(tmp_path, save, noise, dates, first):
+    for date in dates:
+        save(f"rec_{date}_141500.wav", noise(1000))
+    save("other_250419_141500.wav", noise(1000))
+    starts = stenella.info(tmp_path).set_index("file")["start_time"].fillna("")
+    assert starts[str(tmp_path / f"rec_{dates[0]}_141500.wav")][:10] == first

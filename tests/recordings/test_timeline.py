@@ -8,6 +8,7 @@ import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import stenella
 from stenella.recordings import find_audio, samples
 from stenella.recordings.files import AudioFile, probe
 from stenella.recordings.recorders import sort_files
@@ -137,3 +138,37 @@ def test_a_clocks_offset_and_drift_become_the_start_and_the_rate(tmp_path, save,
     assert excerpt.pieces[0].first == 52_005
     assert excerpt.start_s == pytest.approx(50, abs=1e-9)
     assert excerpt.rate_hz == pytest.approx(1000.1, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "length_s", "recording"),
+    [
+        ("20240101T0000{second:02}_1712345678_2.0dB_3.{volts}V_ver2.00.wav", 4, "1712345678_2.0dB_ver2.00"),
+        ("rec7_{second:04}_20240101_0000{second:02}.wav", 10, "rec7"),
+    ],
+)
+def test_a_voltage_or_a_counter_in_the_names_is_no_other_recorder(tmp_path, save, noise, name, length_s, recording):
+    for number in range(6):
+        save(name.format(second=10 * number, volts=9 - number // 2), noise(1000 * length_s))
+    assert stenella.info(tmp_path)["recording"].tolist() == [recording] * 6
+
+
+@pytest.mark.parametrize(
+    ("folders", "later", "recordings", "note"),
+    [
+        (("reef", "harbour"), "20200601_000000", ["harbour/recording", "reef/recording"], "another recording starts"),
+        (("card1", "card2"), "20200101_030000", ["recording"], "one recording goes on"),
+        (("card1", "card2"), "20200101_000002", ["recording"], ""),
+        (("2020-01", "2020-06"), "20200601_000000", ["recording"], ""),
+    ],
+)
+def test_folders_are_never_joined_across_a_pause_without_a_word(
+    tmp_path, save, noise, folders, later, recordings, note
+):
+    for folder, name in zip(folders, ("20200101_000000", later), strict=True):
+        save(f"{folder}/{name}.wav", noise(2000))
+
+    files = stenella.info(tmp_path)
+
+    assert sorted(set(files["recording"])) == recordings
+    assert "".join(files["note"].dropna())[: len(note) or None] == note

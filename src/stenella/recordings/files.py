@@ -1,6 +1,5 @@
 """What one file holds, and when it starts."""
 
-import math
 import os
 import re
 import stat
@@ -14,15 +13,18 @@ import numpy as np
 import soundfile
 
 from stenella.errors import StenellaError
-from stenella.recordings import limits, metadata
+from stenella.recordings import limits, metadata, soundtrap
+from stenella.recordings.containers import flac_chunks, read_aiff_or_caf
+from stenella.recordings.dating import date_files
 from stenella.recordings.decoding import READ_ERRORS, Decoder, Lost, decode, salvage
-from stenella.recordings.names import Named, time_in_name
 from stenella.recordings.search import PACKED
-from stenella.recordings.segments import Segment, harp_segments, triggered_segments
+from stenella.recordings.segments import Segment, read_harp_table, triggered_segments
 from stenella.recordings.wav import Pcm, read_wav
-from stenella.times import Stamp, UnclearTimeError, in_utc
+from stenella.times import Stamp
 
-_TRIGGERED = re.compile(r"(\d{6}|[\dA-F]{8})_?T\.(?i:wav)$")
+_TRIGGERED = re.compile(r"(\d{6}|[\dA-F]{8})_?T\.(?i:wav|flac)$")
+_READING = re.compile(r"_\d+\.\d+V(?=_|$)")  # Loggerhead's names hold the battery's voltage
+_HEADER_BYTES = 1 << 16  # more than any header of a file that holds no samples
 _DIGEST_SAMPLES = 16_384
 _LOST_BLOCK_FRAMES = 16_384
 _UNKNOWN_FRAMES = 1 << 62  # libsndfile's count for a FLAC that was never finished
@@ -53,9 +55,14 @@ class AudioFile:
         return f"{printable(self.path.name)}:{self.digest}"
 
     @property
+    def stored_frames(self) -> int:
+        """`frames` also counts the silence that a trigger left out."""
+        return self.segments[-1].first + self.segments[-1].frames if self.segments else 0
+
+    @property
     def family(self) -> str:
         """What its name shares with its recorder's other files. Digits in a name with no time only count files."""
-        shared = re.sub(r"[-_. ]*\d+", "", self.path.stem) if self.label is None else self.label
+        shared = re.sub(r"[-_. ]*\d+", "", self.path.stem) if self.label is None else _READING.sub("", self.label)
         return re.sub(r"(?i)[-_ ]*(\bcopy( \d+)?|\(\d*\))$", "", shared)  # as file managers mark a copy
 
     def blocks(self, first: int, frames: int) -> Iterator[np.ndarray]:
@@ -80,8 +87,8 @@ class AudioFile:
             done += len(block)
         return audio[:, :done]
 
-    def noting(self, note: str) -> "AudioFile":
-        return replace(self, note="; ".join(filter(None, (self.note, printable(note)))))
+    def noting(self, *notes: str) -> "AudioFile":
+        return replace(self, note=printable("; ".join(filter(None, (self.note, *notes)))))
 
     def unusable(self, problem: str) -> "AudioFile":
         return replace(self, segments=(), failed=True, problem=problem)
@@ -92,8 +99,8 @@ def read_audio(
 ) -> tuple[np.ndarray, float]:
     """Return a file's samples as float32 (channel, sample), and their rate. Times count the frames as stored."""
     try:
-        file, _ = _opened(Path(path))
-        stored = file.segments[-1].first + file.segments[-1].frames if file.segments else 0
+        file = _opened(Path(path))
+        stored = file.stored_frames
         first = min(max(round(start_s * file.rate_hz), 0), stored)
         last = stored if end_s is None else min(max(round(end_s * file.rate_hz), first), stored)
         return file.read(first, last - first), file.rate_hz
@@ -103,16 +110,18 @@ def read_audio(
 
 def probe(path: Path, zone: tzinfo | None = None, name_pattern: str | None = None) -> AudioFile:
     """Describe a file from its header and name. One that cannot be read comes back with its problem."""
+    return date_files([read_header(path)], zone, name_pattern)[0]
+
+
+def read_header(path: Path) -> AudioFile:
+    """As `probe`, but with only the start that the metadata gives, for `date_files` to settle."""
     try:
-        file, stamps = _opened(path.absolute())
-        head = file.read(0, min(file.frames, _DIGEST_SAMPLES // file.channels))
+        file = _opened(path.absolute())
+        head = list(file.salvaged_blocks(0, min(file.stored_frames, _DIGEST_SAMPLES // file.channels)))
     except (StenellaError, *READ_ERRORS) as error:
         return AudioFile(path.absolute(), shown=printable(path)).unusable(reason(error))
-    file = replace(file, shown=printable(path), digest=blake2b(head.tobytes(), digest_size=12).hexdigest())
-    try:
-        return _dated(file, [*stamps, metadata.soundtrap_stamp(path)], zone, name_pattern)
-    except UnclearTimeError as error:
-        return replace(file, problem="; ".join(filter(None, (file.problem, f"taken as undated, since {error}"))))
+    samples = np.concatenate([np.empty((0, file.channels), np.float32), *(block for block, _ in head)])
+    return replace(file, shown=printable(path), digest=blake2b(samples.T.tobytes(), digest_size=12).hexdigest())
 
 
 def printable(text: str | Path) -> str:
@@ -126,8 +135,7 @@ def reason(error: Exception) -> str:
     return (error.strerror or str(error)).lower() if isinstance(error, OSError) else str(error)
 
 
-def _opened(path: Path) -> tuple[AudioFile, list[Stamp | None]]:
-    """Read the header. The stamps are those that the file holds, the most trusted first."""
+def _opened(path: Path) -> AudioFile:
     if tool := PACKED.get(path.suffix.lower()):
         raise StenellaError(f"it is packed in a format that stenella cannot read: convert it to WAV with {tool}")
     status = path.stat()
@@ -138,45 +146,64 @@ def _opened(path: Path) -> tuple[AudioFile, list[Stamp | None]]:
     if not status.st_size:
         raise StenellaError("it is empty")
     with path.open("rb") as stored:
-        wav = read_wav(stored, status.st_size)
-    chunks = wav.chunks if wav else {}
-    if wav and wav.pcm:
-        file, comment = AudioFile(path, wav.rate_hz, wav.channels, wav.frames, pcm=wav.pcm), chunks.get(b"LIST", b"")
-        file = _size_checked(file, wav.declared_frames)
+        layout = read_wav(stored, status.st_size) or read_aiff_or_caf(stored, status.st_size)
+        chunks, samples_offset = (layout.chunks, 0) if layout else flac_chunks(stored)
+    if layout and layout.pcm:
+        file, comment = AudioFile(path, layout.rate_hz, layout.channels, layout.frames, pcm=layout.pcm), b""
+        samples_offset = layout.pcm.offset
+        if file.frames and file.frames != layout.declared_frames:
+            said = f"its header says {layout.declared_frames:,} frames"
+            file = file.noting(f"{said}, as after a power loss, so it is read to its end")
     else:
         file, comment = _packed(path)
-    guano = metadata.guano_fields(chunks.get(b"guan", b""))
-    rate_hz, frames, harp = file.rate_hz * metadata.time_expansion(guano), file.frames, None
+    if not file.frames and not file.pcm and status.st_size > _HEADER_BYTES:
+        raise StenellaError(f"none of its {status.st_size:,} bytes can be decoded, as after a power loss")
+    file = replace(
+        file if file.frames else file.noting("it holds no samples"), version=(status.st_size, status.st_mtime_ns)
+    )
+    return _with_metadata(file, chunks, chunks.get(b"LIST", b"") + comment, samples_offset)
+
+
+def _with_metadata(file: AudioFile, chunks: dict[bytes, bytes], comment: bytes, samples_offset: int) -> AudioFile:
+    """Add the true rate, the gaps and the most trusted start. A start with a zone comes before any without."""
+    guano, wamd = metadata.guano_fields(chunks.get(b"guan", b"")), metadata.wamd_fields(chunks.get(b"wamd", b""))
+    rate_hz, frames, harp = file.rate_hz * metadata.time_expansion(wamd | guano), file.frames, None
     segments: tuple[Segment, ...] = (Segment(0, frames, 0.0),) if frames else ()
-    if b"harp" in chunks and file.pcm:
-        harp, rate_hz, segments = harp_segments(chunks[b"harp"], file.pcm, file.channels, frames)
+    if b"harp" in chunks and samples_offset:
+        width = file.pcm.width if file.pcm else (int.from_bytes(chunks.get(b"fmt ", b"")[14:16], "little") + 7) // 8
+        harp = read_harp_table(chunks[b"harp"], samples_offset, file.channels * (width or 2), file.channels, frames)
+        file = replace(file.noting(harp.note), problem=harp.problem, failed=bool(harp.problem))
+        rate_hz, segments = harp.rate_hz, harp.segments
+    elif file.path.stem.lower().endswith(".x"):
+        file = file.noting("no HARP table is in it, despite its name, so the gaps of any duty cycle are unknown")
     check_limits(rate_hz, file.channels)
+    if log := soundtrap.read_log(file.path, rate_hz, frames):
+        file, segments = file.noting(*log.notes), log.segments
     duration_s = segments[-1].offset_s + segments[-1].frames / rate_hz if segments else 0
-    if _TRIGGERED.search(path.name) and file.pcm and (file.pcm.encoding, file.channels) == ("i2", 1):
-        with path.open("rb") as stored:
-            segments, frames = triggered_segments(stored, file.pcm, frames, rate_hz)
+    if _TRIGGERED.search(file.path.name) and file.channels == 1 and not file.lossy:
+        segments, frames = triggered_segments(file.read, frames, rate_hz)
         duration_s = frames / rate_hz
-    version = (status.st_size, status.st_mtime_ns)
-    file = replace(file, rate_hz=rate_hz, frames=frames, duration_s=duration_s, segments=segments, version=version)
-    bwf = metadata.bwf_stamp(chunks.get(b"bext", b""), rate_hz)
-    return file, [harp, metadata.audiomoth_stamp(comment), metadata.guano_stamp(guano), bwf]
-
-
-def _size_checked(file: AudioFile, declared_frames: int) -> AudioFile:
-    if not file.frames:
-        return file.noting("it holds no samples")
-    if file.frames != declared_frames:
-        return file.noting(f"its header says {declared_frames:,} frames, as after a power loss; it is read to its end")
-    return file
+    stamps = (
+        harp.stamp if harp else None,
+        metadata.audiomoth_stamp(comment),
+        metadata.timestamp(guano, "GUANO"),
+        metadata.timestamp(wamd, "wamd"),
+        metadata.rtsys_stamp(chunks.get(b"conf", b"")),
+        metadata.bwf_stamp(chunks.get(b"bext", b""), rate_hz),
+        log.stamp if log else None,
+    )
+    possible = [stamp for stamp in stamps if stamp and limits.YEARS[0] <= stamp.time.year <= limits.YEARS[1]]
+    stamp = min(possible, key=lambda stamp: stamp.time.tzinfo is None, default=None)
+    return replace(file, rate_hz=rate_hz, frames=frames, duration_s=duration_s, segments=segments, stamp=stamp)
 
 
 def _packed(path: Path) -> tuple[AudioFile, bytes]:
     with Decoder(path) as decoder:
         lossy = not decoder.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ALAC"))
-        file, comment = (
-            AudioFile(path, decoder.samplerate, decoder.channels, decoder.frames, lossy=lossy),
-            decoder.comment,
-        )
+        file = AudioFile(path, decoder.samplerate, decoder.channels, decoder.frames, lossy=lossy)
+        comment = decoder.comment
+    if file.frames >= _UNKNOWN_FRAMES:
+        file = file.noting("its header gives no length, as after a power loss, so it is read to its end")
     if file.frames >= _UNKNOWN_FRAMES or (decoder.format == "MP3" and not _reaches_its_end(file)):
         file = replace(file, frames=_counted_frames(file))
     return file, comment.encode()
@@ -206,24 +233,3 @@ def check_limits(rate_hz: float, channels: int, subject: str = "it") -> None:
         raise StenellaError(f"{subject} has a rate of {rate_hz:,.0f} Hz; the limits are {low_hz} and {high_hz:,}")
     if not 1 <= channels <= limits.CHANNELS:
         raise StenellaError(f"{subject} has {channels} channels; the limits are 1 and {limits.CHANNELS}")
-
-
-def _dated(file: AudioFile, stamps: list[Stamp | None], zone: tzinfo | None, name_pattern: str | None) -> AudioFile:
-    """Take the start from metadata before the name, and from metadata with a zone before that without."""
-    held = [stamp for stamp in stamps if stamp and limits.YEARS[0] <= stamp.time.year <= limits.YEARS[1]]
-    stamp = min(held, key=lambda stamp: stamp.time.tzinfo is None, default=None)
-    named: Named | None = None
-    try:
-        named = time_in_name(file.path, file.duration_s, name_pattern)
-    except UnclearTimeError:
-        if not stamp:
-            raise
-    if stamp and named:
-        apart_s = (named.stamp.time.replace(tzinfo=None) - stamp.time.replace(tzinfo=None)).total_seconds()
-        if abs(apart_s) < 1 and not stamp.time.tzinfo:
-            stamp = stamp._replace(time=stamp.time.replace(tzinfo=named.stamp.time.tzinfo))
-        elif abs(math.remainder(apart_s, 900)) > 2 or abs(apart_s) > 14 * 3600:  # no time zone explains it
-            file = file.noting(f"its name says {named.stamp.time}, but its {stamp.source} time is used")
-    if not (stamp := stamp or (named.stamp if named else None)):
-        return file
-    return replace(file, stamp=stamp._replace(time=in_utc(stamp.time, zone)), label=named.rest if named else None)

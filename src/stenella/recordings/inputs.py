@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stenella.errors import StenellaError
 from stenella.phrases import counted
-from stenella.recordings.files import AudioFile, printable, probe
+from stenella.recordings.dating import date_files
+from stenella.recordings.files import AudioFile, printable, read_header
 from stenella.recordings.names import compiled_pattern
 from stenella.recordings.recorders import sort_files
 from stenella.recordings.search import Paths, find_audio
-from stenella.recordings.separate import check_together, matching_audio, one_recorder
+from stenella.recordings.separate import check_together, matching_audio, one_recorder, shared_audio
 from stenella.recordings.timeline import Recording, Source, Stretch, lay_out
 from stenella.settings.run import RunSettings
 from stenella.times import zone_named
@@ -82,7 +83,9 @@ class Catalogue:
             return self._separate_recorders(wiring, audio)
         if not audio:
             raise StenellaError("Name the audio files or folders, or give an --array file with a `files` column.")
-        files = self._probed(find_audio(audio))
+        paths = find_audio(audio)
+        self._check_pattern_fits(paths)
+        files = self._probed(paths)
         recorders, spare = sort_files([self.fitted(file) for file in files] if wiring else files)
         inputs = Inputs(spare=sorted(spare, key=lambda file: file.path))
         for name, files in sorted(self._named(recorders).items()):
@@ -123,11 +126,19 @@ class Catalogue:
     def _probed(self, paths: Sequence[Path]) -> list[AudioFile]:
         files = []
         for path in paths:
-            file = probe(path, self._zone, self._settings.name_pattern)
+            file = read_header(path)
             problem = self._rate_check(file.rate_hz) if file.segments else ""
             files.append(file.unusable(problem) if problem else file)
             self._progress("Reading headers", len(files), len(paths))
-        return files
+        return date_files(files, self._zone, self._settings.name_pattern)
+
+    def _check_pattern_fits(self, paths: Sequence[Path]) -> None:
+        pattern = self._settings.name_pattern
+        if pattern and not any(compiled_pattern(pattern).search(path.name) for path in paths):
+            raise StenellaError(
+                f'--name-pattern "{pattern}" fits none of the names, such as {printable(paths[0].name)}. It must hold '
+                "every character between its first field and its last. In a Windows batch file, write each % as %%."
+            )
 
     def _origin(self, name: str, firsts: Iterable[AudioFile]) -> datetime | None:
         origin, fixed = (
@@ -160,9 +171,12 @@ class Catalogue:
     def _separate_recorders(self, wiring: Sequence["Wiring"], audio: Paths | None) -> Inputs:
         only = {path.resolve() for path in find_audio(audio)} if audio else None
         inputs, recorders = Inputs(), {}
-        for pattern in dict.fromkeys(wire.files for wire in wiring):
-            wires = [wire for wire in wiring if wire.files == pattern]
-            recorders[pattern] = one_recorder(self._probed(matching_audio(wires[0], only)), wires, inputs.spare)
+        wires = {wire.files: [each for each in wiring if each.files == wire.files] for wire in wiring}
+        paths = {pattern: matching_audio(own[0], only) for pattern, own in wires.items()}
+        self._check_pattern_fits([path for own in paths.values() for path in own])
+        for pattern, own in wires.items():
+            recorders[pattern] = one_recorder(self._probed(paths[pattern]), own, inputs.spare)
+        inputs.notes += shared_audio({own[0].name: recorders[pattern] for pattern, own in wires.items()})
         check_together({wire: recorders[wire.files] for wire in wiring})
         if any(recorders.values()):
             origin = self._origin("array", (files[0] for files in recorders.values() if files))
@@ -180,13 +194,13 @@ class Catalogue:
     def _on_array(self, name: str, origin: datetime | None, stretches: Mapping[str | None, list[Stretch]]) -> Recording:
         site = self.site(origin)
         sources: dict[object, Source] = {}
-        for place, hydrophone in enumerate(site.hydrophones):
+        for index, hydrophone in enumerate(site.hydrophones):
             if hydrophone.files in stretches:
                 clock = hydrophone.clock
                 error_s = clock.error_s if clock.drift or clock.offset_s.any() else None
                 shared = (hydrophone.files, clock.time_s.tobytes(), clock.offset_s.tobytes(), clock.drift)
                 source = sources.setdefault(shared, Source(stretches[hydrophone.files], {}, error_s))
-                source.channels[place] = hydrophone.channel - 1
+                source.channels[index] = hydrophone.channel - 1
         return Recording(name, origin, site.names, tuple(sources.values()))
 
 

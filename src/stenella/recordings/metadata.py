@@ -1,19 +1,20 @@
-"""Start times that recorders write inside their files, or beside them."""
+"""Start times that recorders write inside their files."""
 
 import math
 import re
 import struct
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from xml.etree import ElementTree
 
-from stenella.recordings import limits
 from stenella.times import OFFSET, Stamp, fixed_zone
 
 _AUDIOMOTH = re.compile(
     rf"Recorded at (\d\d:\d\d:\d\d)(\.\d{{1,6}})? (\d\d)/(\d\d)/(\d{{4}}) \(UTC({OFFSET})?\)".encode()
 )
+_TIMESTAMP = re.compile(rf"(?P<time>[\d-]+[T ]\d\d:[\d:.]+) ?(?P<utc>Z|UTC)?(?P<offset>{OFFSET})?")
+_WAMD_NAMES = {0x02: "Serial", 0x05: "Timestamp", 0x0F: "TE"}
+_MOST_WAMD_ENTRIES = 200
+_RTSYS_EPOCHS_S = (1e9, 4e9)  # 2001 to 2096; any other number is not a time
 
 
 def audiomoth_stamp(comment: bytes) -> Stamp | None:
@@ -31,12 +32,34 @@ def guano_fields(chunk: bytes) -> dict[str, str]:
     return {key.strip(): value.strip(" \t\r\0") for key, _, value in lines}
 
 
-def guano_stamp(fields: dict[str, str]) -> Stamp | None:
-    text = fields.get("Timestamp", "")
+def wamd_fields(chunk: bytes) -> dict[str, str]:
+    """Wildlife Acoustics' metadata under GUANO's names. Each entry is a 16-bit id, a 32-bit size and the value."""
+    fields, offset = {}, 0
+    for _ in range(_MOST_WAMD_ENTRIES):
+        if offset + 6 > len(chunk):
+            break
+        number, size = struct.unpack_from("<HI", chunk, offset)
+        value, offset = chunk[offset + 6 : offset + 6 + size], offset + 6 + size
+        if name := _WAMD_NAMES.get(number):
+            text = str(int.from_bytes(value[:2], "little")) if name == "TE" else value.decode(errors="replace")
+            fields[name] = text.strip(" \0")
+    return fields
+
+
+def timestamp(fields: dict[str, str], source: str) -> Stamp | None:
+    """The start among GUANO's or wamd's fields. Song Meters write offsets such as +1:00, which ISO 8601 forbids."""
     with suppress(ValueError):
-        if ":" in text:  # a date alone is no start
-            start = datetime.fromisoformat(text)
-            return Stamp(start, "GUANO", bool(start.microsecond) or "." in text, fields.get("Serial", "")[:64])
+        if found := _TIMESTAMP.fullmatch(fields.get("Timestamp", "")):
+            zone = fixed_zone(found["offset"]) if found["offset"] else UTC if found["utc"] else None
+            start = datetime.fromisoformat(found["time"]).replace(tzinfo=zone)
+            return Stamp(start, source, "." in found["time"], fields.get("Serial", "")[:64])
+    return None
+
+
+def rtsys_stamp(conf: bytes) -> Stamp | None:
+    """RTSys recorders keep the Unix time as a 64-bit float, 8 bytes into their `conf` chunk."""
+    if len(conf) >= 16 and _RTSYS_EPOCHS_S[0] < (epoch_s := struct.unpack_from("<d", conf, 8)[0]) < _RTSYS_EPOCHS_S[1]:
+        return Stamp(datetime.fromtimestamp(epoch_s, UTC), "RTSys", epoch_s % 1 > 0)
     return None
 
 
@@ -60,24 +83,4 @@ def bwf_stamp(bext: bytes, rate_hz: float) -> Stamp | None:
         late_s = since_midnight / rate_hz - (3600 * hour + 60 * minute + second)
         fine = since_midnight > 0 and abs(late_s) < 1
         return Stamp(start + timedelta(seconds=late_s) if fine else start, "BWF", fine and late_s != 0)
-    return None
-
-
-def soundtrap_stamp(audio: Path) -> Stamp | None:
-    """Read the log beside the file. One that is cut short, or whose dates follow a locale, leaves it to the name."""
-    log = audio.with_suffix(".log.xml")
-    with suppress(OSError, ElementTree.ParseError, ValueError, LookupError):
-        if log.stat().st_size > limits.METADATA_BYTES:
-            return None
-        root = ElementTree.parse(log).getroot()
-        streams = {
-            stream.get("ID")
-            for stream in root.iter("CFG")
-            if (stream.findtext("SUFFIX") or stream.get("SUFFIX", "")).strip().lower() == "wav"
-        }
-        for event in root.iter("PROC_EVENT"):
-            for handler in event.iter("WavFileHandler") if event.get("ID") in streams else ():
-                if text := handler.get("SamplingStartTimeUTC"):
-                    start = datetime.fromisoformat(text.strip())
-                    return Stamp(start.replace(tzinfo=start.tzinfo or UTC), "SoundTrap log", bool(start.microsecond))
     return None

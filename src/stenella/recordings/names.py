@@ -1,8 +1,10 @@
-"""Start times in file names. A name with two possible readings gives neither."""
+"""Start times in file names. A name with two possible readings gives neither, unless its recorder's others decide."""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -25,11 +27,12 @@ _HALF_OF_DAY = re.compile(r"([\s_-]?)([AP])M(?![\dA-Z])", re.IGNORECASE)
 
 # Digits whose order the name does not show, with the orders in use. Writers known to put the year first come first.
 _SHORT: tuple[tuple[str, tuple[str, ...]], ...] = (
-    (r"(?:(?<![\dA-Za-z])\d{3,10}\.|_\d{4,10}_)(\d{12})(?!\d)", ("%y%m%d%H%M%S",)),  # SoundTrap, after its serial
+    (r"(?<![\dA-Za-z])\d{3,10}\.(\d{12})(?!\d)", ("%y%m%d%H%M%S",)),  # SoundTrap, after its serial
+    (r"(?:(?:^SanctSound_.*|ST|SoundTrap)_?\d{3,10}|_\d{8,10})_(\d{12})(?!\d)", ("%y%m%d%H%M%S",)),  # and renamed
     (r"_(\d{6}_\d{6})(?=.*\.x$)", ("%y%m%d_%H%M%S",)),  # HARP
     (r"sample_(\d{6}_\d{6})(?!\d)", ("%y%m%d_%H%M%S",)),  # OSmOSE
-    (r"-(\d{6}-\d{6})(?!\d)", ("%y%m%d-%H%M%S",)),  # DCLDE
-    (r"(?<!\d)(\d{12})(?!\d)", ("%y%m%d%H%M%S", "%Y%m%d%H%M")),
+    (r"(?i)^(?:qx-|palmyra|cc\d{4}-|mms-).*?(?<=-)(\d{6}-\d{6})(?!\d)", ("%y%m%d-%H%M%S",)),  # DCLDE 2011
+    (r"(?<!\d)(\d{12})(?!\d)", ("%y%m%d%H%M%S", "%d%m%y%H%M%S", "%m%d%y%H%M%S", "%Y%m%d%H%M")),
     (r"(?<!\d)(\d{6}[-_T]\d{6})(?!\d)", ("%y%m%d_%H%M%S", "%d%m%y_%H%M%S", "%m%d%y_%H%M%S")),
     (r"(?<!\d)(\d{8}[-_T]\d{6})(?!\d)", ("%d%m%Y_%H%M%S", "%m%d%Y_%H%M%S")),
     (r"(?<!\d)((?:19|20)\d{6}[-_T]\d{4})(?=Z?$)", ("%Y%m%d_%H%M",)),
@@ -42,17 +45,41 @@ class Named(NamedTuple):
     rest: str  # the name without its time, which tells one recorder from another
 
 
-def time_in_name(path: Path, duration_s: float, pattern: str | None = None) -> Named | None:
-    """Read the start by the user's strftime-style pattern where it fits, and otherwise by the common ones."""
+def time_in_name(
+    path: Path, duration_s: float, pattern: str | None = None, orders: Collection[str] | None = None
+) -> Named | None:
+    """Read the start by the user's strftime-style pattern where it fits, and otherwise by the common ones.
+
+    `orders` are those that `open_orders` left for this file.
+    """
     stem = path.stem
     if pattern and (found := compiled_pattern(pattern).search(path.name)):
         with suppress(ValueError):
             return _named(stem, found.span(), _time(found), bool(found.groupdict().get("f")))
         raise UnclearTimeError(f"{found[0]} is no date by the pattern {pattern}")
-    named = _full(stem, duration_s) or _short(stem) or _hexadecimal(path)
+    named = _full(stem, duration_s) or _short(stem, orders) or _hexadecimal(path)
     if named and stem.startswith("SanctSound_") and not named.stamp.time.tzinfo:  # the project keeps all times in UTC
         return named._replace(stamp=named.stamp._replace(time=named.stamp.time.replace(tzinfo=UTC)))
     return named
+
+
+def open_orders(paths: Iterable[Path]) -> dict[Path, set[str]]:
+    """For each name that does not show its order of day, month and year, the orders that suit all its recorder's."""
+    recorders: dict[object, dict[Path, dict[str, Named]]] = defaultdict(dict)
+    for path in paths:
+        if not _FULL.search(path.stem) and (readings := _short_readings(path.stem)[1]):
+            recorders[next(iter(readings.values())).rest or path.parent][path] = readings
+    settled = {}
+    for files in recorders.values():
+        orders = set.intersection(*map(set, files.values()))
+        # Read with day and year exchanged, a run of days becomes the same date in a run of years.
+        dates = {order: {readings[order].stamp.time.date() for readings in files.values()} for order in orders}
+        yearly = {
+            order for order, days in dates.items() if len(days) > 1 == len({(day.month, day.day) for day in days})
+        }
+        if orders:
+            settled |= dict.fromkeys(files, orders - yearly or orders)
+    return settled
 
 
 @cache
@@ -68,8 +95,8 @@ def compiled_pattern(pattern: str) -> re.Pattern[str]:
             f"using each of {' '.join('%' + field for field in _FIELDS)} once at most."
         )
     body = "".join(
-        f"(?P<{part}>{_FIELDS[part]})" if place % 2 else re.sub(r"(\\\*)+", "[^_.]*", re.escape(part))
-        for place, part in enumerate(parts)
+        f"(?P<{part}>{_FIELDS[part]})" if index % 2 else re.sub(r"(\\\*)+", "[^_.]*", re.escape(part))
+        for index, part in enumerate(parts)
     )
     return re.compile((r"(?<!\d)" if not parts[0] else "") + body + (r"(?!\d)" if not parts[-1] else ""))
 
@@ -95,24 +122,32 @@ def _full(stem: str, duration_s: float) -> Named | None:
     return _named(stem, (first.start(), end_place), start, bool(first["f"] or first["ms"]))
 
 
-def _short(stem: str) -> Named | None:
-    for place, orders in _SHORT:
-        if not (found := re.search(place, stem)):
+def _short(stem: str, orders: Collection[str] | None) -> Named | None:
+    digits, readings = _short_readings(stem)
+    times = {named.stamp.time: order for order, named in readings.items() if not orders or order in orders}
+    if len(times) > 1:
+        choices = " or ".join(f"{time} ({order})" for time, order in times.items())
+        raise UnclearTimeError(f"{digits} could be {choices}: choose with --name-pattern")
+    return readings[next(iter(times.values()))] if times else None
+
+
+def _short_readings(stem: str) -> tuple[str, dict[str, Named]]:
+    """The digits, and their reading in each order that gives a date. A future date serves only as a last resort."""
+    for where, orders in _SHORT:
+        if not (found := re.search(where, stem)):
             continue
-        readings = {}
+        zoned, readings = stem[found.end(1) :].startswith("Z"), {}
         for order in orders:
             order = order.replace("_", re.sub(r"\d", "", found[1]))
             with suppress(ValueError):
                 if fields := compiled_pattern(order).fullmatch(found[1]):
-                    readings[_time(fields)] = order
-        if len(readings) > 1:
-            choices = " or ".join(f"{time} ({order})" for time, order in readings.items())
-            raise UnclearTimeError(f"{found[1]} could be {choices}: choose with --name-pattern")
+                    start = _time(fields).replace(tzinfo=UTC if zoned else None)
+                    readings[order] = _named(stem, (found.start(1), found.end(1) + zoned), start)
         if readings:
-            zoned = stem[found.end(1) :].startswith("Z")
-            start = next(iter(readings)).replace(tzinfo=UTC if zoned else None)
-            return _named(stem, (found.start(1), found.end(1) + zoned), start)
-    return None
+            latest = datetime.now(UTC) + timedelta(days=2)
+            past = {order: named for order, named in readings.items() if named.stamp.time.replace(tzinfo=UTC) < latest}
+            return found[1], past or readings
+    return "", {}
 
 
 def _hexadecimal(path: Path) -> Named | None:
@@ -136,6 +171,6 @@ def _time(found: re.Match[str]) -> datetime:
     return time.replace(microsecond=fraction_us, tzinfo=fixed_zone(zone.strip("_ ZUTC")) if zone else None)
 
 
-def _named(stem: str, place: tuple[int, int], time: datetime, fine: bool = False) -> Named:
-    before, after = stem[: place[0]].rstrip("-_. "), stem[place[1] :].lstrip("-_. ")
+def _named(stem: str, span: tuple[int, int], time: datetime, fine: bool = False) -> Named:
+    before, after = stem[: span[0]].rstrip("-_. "), stem[span[1] :].lstrip("-_. ")
     return Named(Stamp(time, "name", fine), "_".join(filter(None, (before, after))))

@@ -1,10 +1,11 @@
 """Sort files into recordings: each recorder's dated files together, each undated file alone, and nothing twice."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 from itertools import pairwise
 from pathlib import Path
@@ -12,11 +13,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from stenella.phrases import length
 from stenella.recordings.files import READ_ERRORS, AudioFile
 
 Key = TypeVar("Key", bound=Hashable)
 
 _SLIP_S = 2.0  # files that overlap by less than this, and by under a tenth of their length, follow a corrected clock
+_REDEPLOYED_S = 86_400.0  # a card is changed in less time than this
 _PROBE_FRAMES = 256
 _OPEN_LANES = 32  # recorders that can be told apart by time alone; it bounds the work where all stamps are the same
 
@@ -29,7 +32,7 @@ class Sorted(NamedTuple):
 def sort_files(files: Sequence[AudioFile]) -> Sorted:
     kept, spare = without_copies(files)
     recorders = [[file] for file in kept if not file.stamp]
-    for alike in _grouped((file for file in kept if file.stamp), _recorder).values():
+    for alike in _grouped(_without_counters([file for file in kept if file.stamp]), _recorder).values():
         for together in _apart_by_folder(alike):
             recorders += in_lanes(together, spare)
     return Sorted(recorders, spare)
@@ -96,6 +99,20 @@ def _recorder(file: AudioFile) -> Hashable:
     return file.family, file.stamp.recorder, file.channels, file.stamp.time.tzinfo is None
 
 
+def _without_counters(files: list[AudioFile]) -> Iterator[AudioFile]:
+    """Drop a counter from names: a number that changes with each of a folder's files, as one runs into the next."""
+    for alike in _grouped(files, lambda file: (file.path.parent, re.sub(r"\d+", "0", file.family))).values():
+        alike.sort(key=start_s)
+        if len(alike) > 2 and all(
+            one.family != other.family and abs(start_s(other) - end_s(one)) < min(1, one.duration_s / 2)
+            for one, other in pairwise(alike)
+        ):
+            parts = zip(*(re.split(r"(\d+)", file.family) for file in alike), strict=True)
+            label = "".join(part[0] for part in parts if len(set(part)) == 1).strip("-_. ")
+            alike = [replace(file, label=label) for file in alike]
+        yield from alike
+
+
 def _grouped(files: Iterable[AudioFile], key: Callable[[AudioFile], Key]) -> dict[Key, list[AudioFile]]:
     groups = defaultdict(list)
     for file in files:
@@ -121,9 +138,13 @@ def _copies(alike: list[AudioFile]) -> dict[Path, AudioFile]:
     return originals
 
 
+def is_copy(file: AudioFile, original: AudioFile) -> bool:
+    return _content(file, whole=False) == _content(original, whole=False)
+
+
 def _content(file: AudioFile, *, whole: bool) -> Hashable:
     """A digest of all the samples or, where the start times agree already, of nine stretches of them."""
-    stored = file.segments[-1].first + file.segments[-1].frames
+    stored = file.stored_frames
     places = [(0, stored)] if whole else [(stored * part // 9, min(_PROBE_FRAMES, stored // 9)) for part in range(9)]
     digest = blake2b()
     try:
@@ -136,15 +157,18 @@ def _content(file: AudioFile, *, whole: bool) -> Hashable:
 
 
 def _apart_by_folder(files: list[AudioFile], depth: int = 0) -> Iterator[list[AudioFile]]:
-    """Folders that follow each other in time, as days or cards do, hold one recorder; folders that overlap do not."""
+    """Folders that follow each other in time, as days or cards do, hold one recorder.
+
+    Folders that overlap do not, and nor do those with a long pause between them, unless they are named by date.
+    """
     if len({file.path.parent for file in files}) == 1:
         yield files
         return
     folders = _grouped(files, lambda file: file.path.parent.parts[depth : depth + 1]).values()
     parts = [part for folder in folders for part in _apart_by_folder(folder, depth + 1)]
-    ends = sorted(((min(part, key=start_s), max(part, key=end_s)) for part in parts), key=lambda ends: start_s(ends[0]))
-    if not any(_clash(last, first) for (_, last), (first, _) in pairwise(ends)):
-        yield files
+    parts.sort(key=lambda part: min(map(start_s, part)))
+    if not any(_clash(max(one, key=end_s), min(other, key=start_s)) for one, other in pairwise(parts)):
+        yield from _deployments(parts, depth)
         return
     parts.sort(key=lambda part: -sum(file.duration_s for file in part))
     for part in parts[1:]:  # excerpts, as in a folder of good examples, belong with their source
@@ -152,6 +176,61 @@ def _apart_by_folder(files: list[AudioFile], depth: int = 0) -> Iterator[list[Au
             parts[0] += part
             part.clear()
     yield from filter(None, parts)
+
+
+def _deployments(parts: list[list[AudioFile]], depth: int) -> list[list[AudioFile]]:
+    """Join or part the files of folders that follow each other, and say which was done."""
+    deployments: list[list[AudioFile]] = []
+    last_pause_s = 0.0
+    for part in parts:
+        first, *rest = part = sorted(part, key=start_s)
+        pause_s = max((start_s(other) - end_s(one) for one, other in pairwise(part)), default=0.0)
+        usual_s, last_pause_s = max(pause_s, last_pause_s), pause_s
+        if not deployments:
+            deployments.append(part)
+            continue
+        last = deployments[-1][-1]
+        gap_s, folders = (
+            start_s(first) - end_s(last),
+            [file.path.parent.parts[depth : depth + 1] for file in (last, first)],
+        )
+        before = f"{length(max(gap_s, 0))} after {last.shown}"
+        if folders[0] == folders[1]:  # they were parted further down
+            deployments.append(part)
+        elif gap_s < _SLIP_S or all(
+            _names_a_date(file, "".join(name)) for file, name in zip((last, first), folders, strict=True)
+        ):
+            deployments[-1] += part
+        elif gap_s <= max(_REDEPLOYED_S, 2 * usual_s):
+            note = f"one recording goes on into its folder, {before}: if the recorder was moved, run the folders apart"
+            deployments[-1] += [first.noting(note), *rest]
+        else:
+            deployments.append([first.noting(f"another recording starts with its folder, {before}"), *rest])
+    return deployments
+
+
+def _names_a_date(file: AudioFile, folder: str) -> bool:
+    """Whether a folder is called after the year, month or day of a file in it, give or take a day for the zone."""
+    assert file.stamp
+    days = [file.stamp.time + timedelta(days=days) for days in (-1, 0, 1)]
+    forms = (
+        "%Y",
+        "%m",
+        "%d",
+        "%j",
+        "%Y%m",
+        "%y%m",
+        "%Y%m%d",
+        "%y%m%d",
+        "%d%m%y",
+        "%d%m%Y",
+        "%m%d%Y",
+        "%m%d",
+        "%Y%j",
+        "%b",
+        "%B",
+    )
+    return re.sub(r"[-_. ]", "", folder).lower() in {f"{day:{form}}".lower() for day in days for form in forms}
 
 
 def _is_excerpt(file: AudioFile, sources: list[AudioFile]) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from stenella.errors import StenellaError
 from stenella.recordings.files import AudioFile
-from stenella.recordings.recorders import in_lanes, without_copies
+from stenella.recordings.recorders import in_lanes, is_copy, without_copies
 from stenella.recordings.search import find_audio, is_audio
 
 if TYPE_CHECKING:
@@ -70,3 +70,17 @@ def check_together(files: Mapping["Wiring", list[AudioFile]]) -> None:
         remedy = "Name the files by their starts" if "no start time" in kinds else "Give the zone with --timezone"
         differences = ", but ".join(f"{path} has {kind}" for kind, path in kinds.items())
         raise StenellaError(f"The recorders cannot be lined up: {differences}. {remedy}.")
+
+
+def shared_audio(files: Mapping[str, list[AudioFile]]) -> list[str]:
+    """A sentence for each hydrophone that has a copy of another's file."""
+    owners: dict[tuple[str, int], tuple[str, AudioFile]] = {}
+    notes = {}
+    for name, file in ((name, file) for name, own in files.items() for file in own):
+        owner, original = owners.setdefault((file.digest, file.frames), (name, file))
+        if owner != name and name not in notes and original.path != file.path and is_copy(file, original):
+            notes[name] = (
+                f"One hydrophone seems to be listed twice: {file.shown} of {name} is a copy of {original.shown} of "
+                f"{owner}. Delays between them mean nothing."
+            )
+    return list(notes.values())

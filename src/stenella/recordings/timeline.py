@@ -142,4 +142,7 @@ def _places_s(files: Sequence[AudioFile], origin: datetime | None) -> list[tuple
             place_s - shift_s * (chain == chains[anchor]) for place_s, chain in zip(places_s, chains, strict=True)
         ]
     slips_s = (when_s - place_s for when_s, place_s in zip(stated_s, places_s, strict=True))
-    return [(place_s, slip_s if abs(slip_s) >= 1 else 0.0) for place_s, slip_s in zip(places_s, slips_s, strict=True)]
+    return [
+        (place_s, slip_s if abs(slip_s) > tolerance_s(file) else 0.0)
+        for file, place_s, slip_s in zip(files, places_s, slips_s, strict=True)
+    ]

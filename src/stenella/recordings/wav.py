@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 from stenella.errors import StenellaError
 from stenella.recordings import limits
 
-_METADATA = frozenset({b"fmt ", b"ds64", b"LIST", b"bext", b"guan", b"harp"})
+_METADATA = frozenset({b"fmt ", b"ds64", b"LIST", b"bext", b"guan", b"harp", b"wamd", b"conf"})
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _ENCODINGS = {(_PCM, 1): "u1", (_PCM, 2): "i2", (_PCM, 3): "i3", (_PCM, 4): "i4", (_FLOAT, 4): "f4", (_FLOAT, 8): "f8"}
 _SIZE_IN_DS64 = 0xFFFFFFFF
