@@ -202,7 +202,7 @@ def as_flac(save, wav, rate_hz):
 def test_a_harp_flac_keeps_its_duty_cycle(save, build, noise):
     wav = build.harp([(start_s, noise(4000)) for start_s in (0, 15, 30)], 2000)
 
-    file = probe(save("a_080801_000000.x.flac", as_flac(save, wav, 2000)))
+    file = probe(save("a_080801_203300.x.flac", as_flac(save, wav, 2000)))
 
     assert (iso(file.stamp.time), file.note) == ("2008-08-01T20:33:00Z", "")
     assert file.segments == ((0, 4000, 0), (4000, 4000, 15), (8000, 4000, 30))

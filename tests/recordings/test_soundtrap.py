@@ -12,7 +12,8 @@ def log(start="2018-10-18T08:38:06", *entries):
     events = [f'SamplingStartTimeUTC="{start}"', 'SamplingStartTimeLocal="2018-10-18T01:38:06"', *entries]
     events = "".join(f'<PROC_EVENT ID="4"><WavFileHandler {each}/></PROC_EVENT>' for each in events)
     return f"""<ST><CFG ID="3"><SUFFIX>dwv</SUFFIX></CFG><CFG ID="4"><FS>1000</FS><SUFFIX> wav </SUFFIX></CFG>
-    <PROC_EVENT ID="3"><WavFileHandler SamplingStartTimeUTC="2018-10-18T00:00:00"/></PROC_EVENT>{events}</ST>""".encode()
+    <PROC_EVENT ID="3"><WavFileHandler SamplingStartTimeUTC="2018-10-18T00:00:00"/></PROC_EVENT>
+    {events}</ST>""".encode()
 
 
 @pytest.fixture

@@ -9,7 +9,11 @@ from stenella.recordings import limits
 from stenella.recordings.wav import Pcm, Wav
 
 _APPLICATION, _LAST_BLOCK = 2, 0x80
-_AIFC_TYPES = {b"NONE": ("i", ">"), b"TWOS": ("i", ">"), b"SOWT": ("i", "<"), b"FL32": ("f", ">"), b"FL64": ("f", ">")}
+_AIFC_TYPES = {
+    **dict.fromkeys((b"NONE", b"TWOS", b"IN24", b"IN32"), ("i", ">")),
+    **dict.fromkeys((b"SOWT", b"42NI", b"42N1", b"23NI"), ("i", "<")),
+    **dict.fromkeys((b"FL32", b"FL64"), ("f", ">")),
+}
 _ENCODINGS = ("i1", "i2", "i3", "i4", "f4", "f8")
 _CAF_FLOAT, _CAF_LITTLE_ENDIAN = 1, 2
 

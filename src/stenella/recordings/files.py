@@ -24,7 +24,7 @@ from stenella.times import Stamp
 
 _TRIGGERED = re.compile(r"(\d{6}|[\dA-F]{8})_?T\.(?i:wav|flac)$")
 _READING = re.compile(r"_\d+\.\d+V(?=_|$)")  # Loggerhead's names hold the battery's voltage
-_HEADER_BYTES = 1 << 16  # more than any header of a file that holds no samples
+_HEADER_BYTES = 16_384  # more than any header of a file that holds no samples
 _DIGEST_SAMPLES = 16_384
 _LOST_BLOCK_FRAMES = 16_384
 _UNKNOWN_FRAMES = 1 << 62  # libsndfile's count for a FLAC that was never finished
