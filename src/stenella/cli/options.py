@@ -49,7 +49,7 @@ _SETTINGS: dict[str, dict[str, tuple[Any, str, str]]] = {
 }
 _PANELS = {"Annotations": "Sounds", "Names": "Time"}
 _KINDS = {name: kind for group in _SETTINGS.values() for name, (kind, _, _) in group.items()}
-_OTHER_KEYS = {"audio": Path, "output": Path, "workers": int, "scheduler": str}
+_OTHER_KEYS = {"audio": Path, "output": Path, "workers": int, "scheduler": str, "start": str}
 _LIVE_KEYS = {"rate": int, "channels": int, "format": str, "device": str, "stall": float, "keep_audio": bool}
 
 

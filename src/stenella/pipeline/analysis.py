@@ -2,11 +2,11 @@
 
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from stenella.ecology.levels import noise_rows, with_levels
 from stenella.errors import StenellaError
 from stenella.pipeline.recall import probe_rows
 from stenella.pipeline.spans import Span
-from stenella.recordings import samples
+from stenella.recordings import health, samples
 from stenella.records import Call, Channel, Contour, main_contour
 from stenella.results.findings import Findings
 from stenella.settings.tracing import Scale, Tracing
@@ -60,38 +60,30 @@ def failed(span: Span, cause: str) -> Findings:
 
 
 def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
-    span, scale = task.span, tracing.scale
+    span = task.span
     findings = _empty(span)
     channels: list[Channel | None] = [None] * len(span.hydrophones)
     hints: list[list[Contour]] = [[] for _ in span.hydrophones]
-    working_hz = dsp.working_rate(max(each.stated_rate_hz for each in span.excerpts), scale)
-    for excerpt in span.excerpts:
-        sound = samples.read(excerpt, working_hz)
-        findings.problems |= {damage.file: damage.problem for damage in sound.damage}
-        from_s, to_s = max(span.start_s, excerpt.start_s), min(span.end_s, excerpt.end_s)
-        if to_s > span.end_s - 1 / excerpt.rate_hz:  # to within a sample
-            to_s = span.end_s
-        for hydrophone in excerpt.channels:
-            audio = sound.samples.pop(0)
-            damage = [each for each in sound.damage if each.hydrophone == hydrophone]
-            if not (effort := list(_undamaged(from_s, to_s, damage))):
-                continue
-            channel = dsp.prepare(audio, sound.rate_hz, scale, start_s=excerpt.start_s, working_rate_hz=working_hz)
-            if task.imported:
-                contours = task.imported.contours(span.recording, span.hydrophones[hydrophone], channel)
-            elif site:
-                contours, hints[hydrophone] = find_contours_and_hints(channel, tracing)
-            else:
-                contours = find_contours(channel, tracing)
-            findings.contours[hydrophone] = with_levels(channel, contours)
-            findings.heard_to_s[hydrophone] = excerpt.end_s
-            findings.noise += [(hydrophone, *row) for row in noise_rows(channel, scale, effort)]
-            if not task.imported:
-                name, always = span.hydrophones[hydrophone], task.first and hydrophone == 0
-                rows = probe_rows(channel, tracing, effort, name, span.recording, always=always)
-                findings.probes += [(hydrophone, *row) for row in rows]
-            findings.effort += [(hydrophone, *each) for each in effort]
-            channels[hydrophone] = channel if site else None
+    for heard in _prepared(span, tracing.scale, findings):
+        hydrophone, channel, name = heard.hydrophone, heard.channel, span.hydrophones[heard.hydrophone]
+        if task.imported:
+            contours = task.imported.contours(span.recording, name, channel)
+        elif site:
+            contours, hints[hydrophone] = find_contours_and_hints(channel, tracing)
+        else:
+            contours = find_contours(channel, tracing)
+        findings.contours[hydrophone] = with_levels(channel, contours)
+
+        faults = heard.faults(has_contours=bool(contours))
+        effort = health.effort_between(faults, heard.start_s, heard.end_s)
+        findings.faults += faults
+        findings.effort += [(hydrophone, *each) for each in effort]
+        findings.noise += [(hydrophone, *row) for row in noise_rows(channel, tracing.scale, effort)]
+        if not task.imported:
+            rows = probe_rows(channel, tracing, effort, name, span.recording, always=task.first and hydrophone == 0)
+            findings.probes += [(hydrophone, *row) for row in rows]
+        channels[hydrophone] = channel if site and effort else None
+
     calls: list[Call] = []
     if site and sum(channel is not None for channel in channels) > 1:
         from stenella.calls import find_calls
@@ -102,17 +94,38 @@ def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
     return findings
 
 
+class _Prepared(NamedTuple):
+    """One hydrophone's sound, the part of it that lies within the span, and the faults of the audio in that part."""
+
+    hydrophone: int
+    channel: Channel
+    start_s: float
+    end_s: float
+    faults: Callable[..., list[health.AudioFault]]
+
+
+def _prepared(span: Span, scale: Scale, findings: Findings) -> Iterator[_Prepared]:
+    """Read and prepare each hydrophone in turn. Those with no usable audio are only noted in `findings`."""
+    working_hz = dsp.working_rate(max(each.stated_rate_hz for each in span.excerpts), scale)
+    for excerpt in span.excerpts:
+        sound = samples.read(excerpt, working_hz)
+        findings.problems |= {damage.file: damage.problem for damage in sound.damage}
+        from_s, to_s = max(span.start_s, excerpt.start_s), min(span.end_s, excerpt.end_s)
+        if to_s > span.end_s - 1 / excerpt.rate_hz:  # to within a sample
+            to_s = span.end_s
+        for hydrophone in excerpt.channels:
+            audio = sound.samples.pop(0)
+            faults = partial(health.faults_between, sound.faults, hydrophone, from_s, to_s)
+            if not health.effort_between(certain := faults(has_contours=True), from_s, to_s):
+                findings.faults += certain
+                continue
+            findings.heard_to_s[hydrophone] = excerpt.end_s
+            channel = dsp.prepare(audio, sound.rate_hz, scale, start_s=excerpt.start_s, working_rate_hz=working_hz)
+            yield _Prepared(hydrophone, channel, from_s, to_s, faults)
+
+
 def _empty(span: Span) -> Findings:
     return Findings(span.start_s, span.end_s, [span.start_s] * len(span.hydrophones), [[] for _ in span.hydrophones])
-
-
-def _undamaged(start_s: float, end_s: float, damage: list[samples.Damage]) -> Iterator[tuple[float, float]]:
-    for each in damage:
-        if min(each.start_s, end_s) - start_s > 1e-6:
-            yield start_s, min(each.start_s, end_s)
-        start_s = max(start_s, each.end_s)
-    if end_s - start_s > 1e-6:
-        yield start_s, end_s
 
 
 def _lone_calls(contours: list[list[Contour]], calls: list[Call]) -> Iterator[Call]:

@@ -14,17 +14,20 @@ from stenella.ecology.species import read_model, write_species
 from stenella.errors import StenellaError
 from stenella.pages.report import write_report
 from stenella.pipeline.seams import stitched
+from stenella.recordings.health import AudioFault
 from stenella.recordings.inputs import Inputs, Progress
 from stenella.recordings.timeline import Recording
 from stenella.results import edits
 from stenella.results.call_tables import CallTables
-from stenella.results.file_tables import files_table, timeline_table
+from stenella.results.file_tables import file_notes, files_table, timeline_table
 from stenella.results.findings import Findings
-from stenella.results.folder import write_run, write_table
+from stenella.results.folder import check_closed, write_run, write_table
+from stenella.results.health_table import health_notes, health_table
 from stenella.results.journal import Journal
 from stenella.results.loading import StoredResults
-from stenella.results.schema import SPECIES_TABLES
+from stenella.results.schema import COLUMNS, SPECIES_TABLES
 from stenella.settings.run import RunSettings
+from stenella.settings.site import SiteSettings
 from stenella.times import iso
 
 _LOCATED = ("positions", "tracks", "groups", "bearings", "unplaced", "hydrophones")
@@ -51,15 +54,18 @@ def finish(
     complete: bool = True,
 ) -> set[str]:
     """Write everything from the spans that the journal holds. Returns the paths of the files that failed."""
+    check_closed(folder)
     run = copy.deepcopy(run)
     run["notes"][:0] = edits.keep_edited(folder, run.pop("tables", {}))
     write_run(folder, run)  # without digests, which do not hold while the tables are replaced
+    run["notes"] += _unused(settings)
     tables = _tabulate(folder, journal, inputs, settings, progress)
     run["counts"] = dict(tables.counts)
     failed = _list_files(folder, inputs, tables.problems, run)
+    _list_health(folder, inputs, tables.faults, settings, run)
     progress("Locating", 0, 1)
     _locate(folder, inputs, tables.arrivals, run)
-    counts = StoredResults(folder).counts()
+    counts = StoredResults(folder, being_written=True).counts()
     run["counts"] |= {name: counts[name] for name in counts if inputs.sites or name not in ("calls_placed", "tracks")}
     _name_species(folder, settings.species, run)
     run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": complete, "tables": edits.digests(folder)}
@@ -68,6 +74,11 @@ def finish(
     write_report(folder)
     write_run(folder, run)
     return failed
+
+
+def _unused(settings: RunSettings) -> list[str]:
+    given = [name for name in SiteSettings.model_fields if name in settings.model_fields_set and not settings.array]
+    return [f"--{name.replace('_', '-')} has no effect without --array: nothing was located." for name in given]
 
 
 def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, progress: Progress) -> CallTables:
@@ -100,11 +111,18 @@ def _list_files(folder: Path, inputs: Inputs, problems: dict[str, str], run: dic
     failed = {file.shown for _, file in inputs.listed() if file.failed} | set(problems)
     for file, problem in files[["file", "problem"]].dropna().itertuples(index=False):
         run["problems" if file in failed else "notes"].append(f"{file}: {problem}.")
-    if noted := int(files["note"].notna().sum()):
-        first = files[files["note"].notna()].iloc[0]
-        others = f" files.csv has notes on {noted - 1:,} more." * (noted > 1)
-        run["notes"].append(f"{first['file']}: {first['note']}.{others}")
+    run["notes"] += file_notes(files)
     return failed
+
+
+def _list_health(
+    folder: Path, inputs: Inputs, faults: Mapping[str, list[AudioFault]], settings: RunSettings, run: dict[str, Any]
+) -> None:
+    """The notes come first, since the terminal shows only a few."""
+    parts = [health_table(recording, faults[recording.name], settings.scale.high_hz) for recording in inputs.recordings]
+    table = pd.concat([part for part in parts if len(part)] or [pd.DataFrame(columns=COLUMNS["health"])])
+    write_table(folder, "health", table)
+    run["notes"][:0] = health_notes(table)
 
 
 def _locate(folder: Path, inputs: Inputs, arrivals: Mapping[str, pd.DataFrame], run: dict[str, Any]) -> None:
@@ -114,7 +132,7 @@ def _locate(folder: Path, inputs: Inputs, arrivals: Mapping[str, pd.DataFrame], 
         from stenella.pipeline.localization import locate_run
 
         run["sound_speed_m_s"] = next(iter(inputs.sites.values())).medium.speed_m_s
-        whistles = StoredResults(folder).read(
+        whistles = StoredResults(folder, being_written=True).read(
             "whistles", {"recording", "hydrophone", "call", "kind", "start_s", *OF_WHISTLES}
         )
         try:

@@ -37,6 +37,8 @@ def describe(command: str, settings: RunSettings) -> dict[str, Any]:
                     f"--model {settings.model} has no {name}. Give a folder from `stenella train tracer`."
                 )
             weights.session(settings.model / name)
+    for name in _shipped_models(settings)[:1]:  # a broken runtime is refused before anything is overwritten
+        weights.session(weights.SHIPPED / f"{name}.onnx")
     if settings.species:
         read_model(settings.species)
     for name in ("ship", "sync", "profile", "pinger"):

@@ -1,6 +1,5 @@
 """`run`: recordings to contours and, with an array, on to delays, positions and tracks."""
 
-import errno
 import hashlib
 import shutil
 from collections.abc import Generator, Iterable, Iterator
@@ -23,7 +22,7 @@ from stenella.recordings.inputs import Catalogue, Inputs, Progress, no_progress
 from stenella.recordings.saving import save_array
 from stenella.recordings.search import Paths
 from stenella.results.file_tables import timeline_table
-from stenella.results.folder import check_spared, clear, locked, write_run
+from stenella.results.folder import check_closed, check_spared, clear, full_disk_explained, locked, write_run
 from stenella.results.journal import Journal, KnownFile, open_journal
 from stenella.results.schema import COLUMNS, REPORT
 from stenella.settings.run import File, RunSettings, among
@@ -32,6 +31,7 @@ from stenella.settings.tracing import Preset, Tracer
 if TYPE_CHECKING:
     from stenella.exchange.imported import Imported
 
+_SAVED = "All that was done so far is saved: free some space, and the same command will go on."
 _FIRST_SPANS = 3  # so that a short run has a measured recall too
 _CPU_S_PER_SAMPLE = 4e-8  # roughly, to judge whether more workers would repay their start
 
@@ -107,7 +107,7 @@ def run(
 
     def make(folder: Path) -> None:
         check_spared(folder, chosen.model_dump().values())
-        with locked(folder), resumable(folder), _as_files(audio, rate_hz, folder) as paths:
+        with locked(folder), full_disk_explained(folder, _SAVED), _as_files(audio, rate_hz, folder) as paths:
             _run(paths, folder, chosen, overwrite, workers, scheduler, progress)
 
     return made_in(output, make)
@@ -141,6 +141,7 @@ def _run(
     if _is_finished(folder, before, run):
         return
 
+    check_closed(folder)
     if not before:
         clear(folder, overwrite=overwrite)
     run["tables"] = before.get("tables", {})
@@ -227,19 +228,6 @@ def _is_finished(folder: Path, before: dict[str, Any], run: dict[str, Any]) -> b
     present = all((folder / name).exists() for name in (REPORT, *(f"{table}.csv" for table in COLUMNS)))
     same = all(before.get(name) == run[name] for name in ("plan", "settings", "setting_digests"))
     return present and same and before["complete"] and not before["problems"]
-
-
-@contextmanager
-def resumable(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise StenellaError(
-            f"There is no room to write in {folder} ({error.strerror}). All that was done so far is saved: "
-            "free some space, and the same command will go on."
-        ) from error
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 import numpy as np
 import pandas as pd
 
+from stenella.recordings.health import AudioFault
 from stenella.recordings.timeline import Recording
 from stenella.records import Arrival, Call, Contour
 from stenella.results import csvtext
@@ -58,6 +59,7 @@ class CallTables(ExitStack):
         super().__init__()
         self.counts: Counter[str] = Counter()
         self.problems: dict[str, str] = {}
+        self.faults: dict[str, list[AudioFault]] = {}
         self.arrivals: dict[str, pd.DataFrame] = {}
         self._scale = scale
         self._whistle = self._call = 0
@@ -72,7 +74,8 @@ class CallTables(ExitStack):
         """`full_scale_db` names the hydrophones that are calibrated."""
         effort: list[list[list[float]]] = [[] for _ in recording.hydrophones]
         pieces, arrivals = placed_pieces(recording), []
-        for rows, calls, numbers in self._batches(spans, effort):
+        faults = self.faults[recording.name] = []
+        for rows, calls, numbers in self._batches(spans, effort, faults):
             whistles = pd.DataFrame(_whistle_columns(rows, recording, pieces, full_scale_db))
             delays = pd.DataFrame(delay_columns(calls, numbers, site) if site else {}).assign(recording=recording.name)
             self._write("whistles", whistles)
@@ -93,12 +96,13 @@ class CallTables(ExitStack):
         self.counts["effort_s"] += round(sum(end_s - start_s for own in effort for start_s, end_s in own))
 
     def _batches(
-        self, spans: Iterable[Findings], effort: list[list[list[float]]]
+        self, spans: Iterable[Findings], effort: list[list[list[float]]], faults: list[AudioFault]
     ) -> Iterator[tuple[list[_Row], list[Call], list[float]]]:
-        """Yield contours, their calls and the calls' numbers. Each hydrophone's stretches are added to `effort`."""
+        """Yield contours, their calls and the calls' numbers. `effort` and `faults` are filled on the way."""
         rows, calls, numbers = list[_Row](), list[Call](), list[float]()
         for findings in spans:
             self.problems |= findings.problems
+            faults += findings.faults
             for hydrophone, start_s, end_s in findings.effort:
                 if effort[hydrophone] and start_s - effort[hydrophone][-1][1] < 1e-7:
                     effort[hydrophone][-1][1] = end_s

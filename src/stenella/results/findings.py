@@ -3,10 +3,12 @@
 import zlib
 from dataclasses import dataclass, field, fields, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import orjson
 
+from stenella.recordings.health import AudioFault
 from stenella.records import Arrival, Call, Contour
 
 _POINTS = ("time_s", "freq_hz", "snr_db")
@@ -28,6 +30,7 @@ class Findings:
     calls: list[Call] = field(default_factory=list)
     effort: list[tuple[int, float, float]] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by file
+    faults: list[AudioFault] = field(default_factory=list)
     noise: list[tuple] = field(default_factory=list)  # a hydrophone, and then a row of `ecology.levels.noise_rows`
     probes: list[tuple] = field(default_factory=list)  # a hydrophone, and then a row of `pipeline.recall.probe_rows`
 
@@ -46,6 +49,7 @@ class Findings:
         contours = [contour for each in self.contours for contour in each]
         head = {
             "span": (self.start_s, self.end_s, self.heard_to_s),
+            "faults": list(map(tuple, self.faults)),
             "rows": {name: getattr(self, name) for name in _ROWS},
             "problems": list(self.problems.items()),
             "contours": [len(each) for each in self.contours],
@@ -76,7 +80,11 @@ class Findings:
         ]
         start_s, end_s, heard_to_s = head["span"]
         by_hydrophone = [list(islice(contours, count)) for count in head["contours"]]
-        return cls(start_s, end_s, heard_to_s, by_hydrophone, calls, problems=dict(head["problems"]), **head["rows"])
+        troubles: dict[str, Any] = {
+            "problems": dict(head["problems"]),
+            "faults": list(map(AudioFault._make, head["faults"])),
+        }
+        return cls(start_s, end_s, heard_to_s, by_hydrophone, calls, **troubles, **head["rows"])
 
 
 def _packed_points(time_s: np.ndarray, freq_hz: np.ndarray, snr_db: np.ndarray) -> bytes:

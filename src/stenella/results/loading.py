@@ -15,7 +15,7 @@ import pandas as pd
 from stenella.errors import StenellaError
 from stenella.records import Contour
 from stenella.results import calls, csvtext, edits
-from stenella.results.folder import read_run, write_csv
+from stenella.results.folder import check_finished, read_run, write_csv
 from stenella.results.lookup import read_numbered, rows_by
 from stenella.results.schema import COLUMNS, COUNT_COLUMNS, REPORT, TEXT_COLUMNS
 from stenella.settings.tracing import Scale, Tracing
@@ -44,6 +44,7 @@ class StoredResults:
     files = _Table()
     timeline = _Table()
     effort = _Table()
+    health = _Table()
     noise = _Table()
     recall = _Table()
     calls = _Table()
@@ -64,9 +65,11 @@ class StoredResults:
     distances = _Table()
     types = _Table()
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, *, being_written: bool = False) -> None:
         self.folder = Path(folder).absolute()
         self.run: dict[str, Any] = read_run(Path(folder))
+        if not being_written:
+            check_finished(Path(folder), self.run)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.folder)!r})"

@@ -22,6 +22,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         *("recording", "call", "kind", "start_s", "end_s", "start_time", "whistle", "hydrophones", "confidence"),
         *("snr_db", "level_db", "verdict", "label", "db_re"),
     ),
+    "health": ("recording", "hydrophone", "start_s", "end_s", "fault", "same_as", "high_hz"),
     "noise": ("recording", "hydrophone", "start_s", "end_s", "start_time", "db_re", "noise_db"),
     "recall": ("recording", "hydrophone", "start_s", "end_s", "mean_hz", "db_re", "level_db", "found"),
     "whistles": (
@@ -46,6 +47,7 @@ TEXT_COLUMNS = frozenset(
     {"recording", "hydrophone", "reference", "kind", "side", "file", "path", "relative_path", "problem", "note"}
     | {"start_time", "end_time", "start_from", "time", "abeam_time", "label", "species", "verdict"}
     | {"digest", "reason", "call_name", "track_name", "db_re", "light", "local_time", "date", "type", "depth_status"}
+    | {"fault", "same_as"}
 )
 COUNT_COLUMNS = frozenset(
     {"whistle", "call", "harmonic_of", "part_of", "track", "channel", "channels", "frames", "first_frame"}

@@ -17,7 +17,13 @@ MODEL_FORMAT = 1
 @cache
 def session(path: Path) -> "onnxruntime.InferenceSession":
     """Open a model on one thread: runs use more cores through workers."""
-    import onnxruntime
+    try:
+        import onnxruntime
+    except Exception as error:  # a build for another NumPy, or a missing DLL, raises all sorts
+        raise StenellaError(
+            f"onnxruntime, which runs the networks, cannot be loaded ({error}). Reinstall it with: pip install "
+            "--upgrade --force-reinstall onnxruntime. On Windows it also needs Microsoft's Visual C++ Redistributable."
+        ) from error
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
