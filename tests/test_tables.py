@@ -64,7 +64,6 @@ def test_numbers_come_back_with_either_decimal_mark(tmp_path_factory, values, st
         ("name,x\nA,inf\n", "not a number"),
         ('name,x\nA,"1,234"\n', "decimal or thousands"),
         ("name,x\nA,1,5\n", "line 2: more cells than the 2 headers"),
-        ('name,x\n"A,1\nB,2\n', "unclosed quote"),
         ("name,y\nA,1\n", "no column x"),
         ("name,x,X\nA,1,2\n", "two columns"),
         ("\n\n", "is empty"),
@@ -124,3 +123,26 @@ def test_a_dot_among_whole_numbers_between_semicolons_is_not_guessed(read):
     assert list(read("name;x\nA;0\nB;866.025\n", "x").numbers("x")) == [0, 866.025]
     with pytest.raises(StenellaError, match=r"line 3.*decimal or thousands"):
         read("name;x\nA;500\nB;1.000\n", "x").numbers("x")
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize(
+    "notes",
+    [['"faint', "", "ok"], ['"faint', "", 'about 5"'], ['"', '"', '"'], ['"so-called" buzz', '"faint', '"b" c']],
+)
+def test_a_stray_quote_is_plain_text_and_swallows_no_row(read, separator, notes):
+    rows = [["x", "note", "y"], *([str(number), note, "7"] for number, note in enumerate(notes))]
+    table = read("".join(separator.join(row) + "\n" for row in rows), "x", "note", "y")
+    assert (list(table.text("note")), list(table.numbers("x")), list(table.numbers("y"))) == (notes, [0, 1, 2], [7] * 3)
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+def test_a_spreadsheets_quoted_cell_may_hold_commas_quotes_and_lines(read, separator):
+    table = read(f'x{separator}note\n1{separator}"two, or ""three""\nfaint, far"\n2{separator}b\n', "x", "note")
+    assert list(table.text("note")) == ['two, or "three"\nfaint, far', "b"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_no_break_space_in_a_name_is_a_space(read, encoding):
+    table = read("name,x\nBuoy\u00a02,1\n\u00a0buoy 1\u00a0,2\n", "name", encoding=encoding)
+    assert list(table.choices("name", ["Buoy\u00a01", "Buoy 2"])) == [1, 0]

@@ -76,10 +76,10 @@ class Table:
         return values
 
     def choices(self, column: str, names: Sequence[str]) -> np.ndarray:
-        """Each cell's place among the hydrophones' `names`, whatever its letter case."""
+        """Each cell's index among the hydrophones' `names`, whatever its letter case and its kind of spaces."""
         codes, written = pd.factorize(self.text(column, required=True))
-        places = {name.casefold(): at for at, name in enumerate(names)} | {name: at for at, name in enumerate(names)}
-        found = np.array([places.get(cell, places.get(cell.casefold(), -1)) for cell in written], int)[codes]
+        indices = {loose_name(name): at for at, name in enumerate(names)} | {name: at for at, name in enumerate(names)}
+        found = np.array([indices.get(cell, indices.get(loose_name(cell), -1)) for cell in written], int)[codes]
         self.check(found < 0, column, f"is not in the array file, which has {', '.join(names)[:200]}")
         return found
 
@@ -211,6 +211,11 @@ def read_text(path: Path) -> str:
     return unicodedata.normalize("NFC", str(match))
 
 
+def loose_name(name: str) -> str:
+    """A name without the differences that cannot be seen or are not meant, such as a no-break space."""
+    return " ".join(name.replace("\u200b", "").casefold().split())
+
+
 def _key(header: str) -> str:
     return re.sub(r"[\W_]", "", header.lower())
 
@@ -239,11 +244,11 @@ def _column_names(name: str, header: list[str], spellings: Mapping[str, str]) ->
             if keys.count(key) > 1:
                 raise StenellaError(f"{name} has two columns named {header[keys.index(key)]}; keep one")
             found[keys.index(key)] = column
-    for place, cell in enumerate(header):
-        if place not in found:
+    for index, cell in enumerate(header):
+        if index not in found:
             _check_unit(name, cell, [column for column in spellings.values() if column not in found.values()])
-            found[place] = cell if cell and cell not in found.values() else f"column {place + 1}"
-    return [found[place] for place in range(len(header))]
+            found[index] = cell if cell and cell not in found.values() else f"column {index + 1}"
+    return [found[index] for index in range(len(header))]
 
 
 def _check_unit(name: str, header: str, columns: Iterable[str]) -> None:
@@ -255,7 +260,7 @@ def _check_unit(name: str, header: str, columns: Iterable[str]) -> None:
 
 
 def _find_header(lines: list[str], spellings: Mapping[str, str]) -> tuple[int, str, list[str]]:
-    """The header's place among the lines, the separator, and the header's cells."""
+    """The header's index among the lines, the separator, and the header's cells."""
 
     def split(at: int, separator: str) -> list[str]:
         cells = next(csv.reader([lines[at][:100_000]], delimiter=separator, skipinitialspace=True), [])
@@ -271,6 +276,34 @@ def _find_header(lines: list[str], spellings: Mapping[str, str]) -> tuple[int, s
     return top, separator, split(top, separator)
 
 
+def _with_stray_quotes_escaped(body: str, separator: str, columns: int) -> str:
+    """Raven and people write quotes as plain text, while a spreadsheet may put a cell of several lines between them.
+
+    A quote that opens a cell is plain text if it is never properly closed, or if it would swallow a row.
+    """
+    if '"' not in body:
+        return body
+    split = re.escape(separator)
+    opening = re.compile(rf'(?:^|(?<={split})) *+(")', re.MULTILINE)
+    quoted, plain = re.compile(rf'"((?:[^"]|"")*+)" *(?={split}|\n|\Z)'), re.compile(rf"[^{split}\n]*")
+    full = min(columns - 1, max(line.count(separator) for line in body.split("\n", 20)[:20]))
+    parts, copied, searched = [], 0, 0
+    while found := opening.search(body, searched):
+        start = found.start(1)
+        cell = quoted.match(body, start)
+        if cell and separator == "\t":
+            is_stray = "\t" in cell[1]
+        else:  # a comma in a sentence has a space after it
+            is_stray = not cell or ("\n" in cell[1] and len(re.findall(rf"{split}(?! )", cell[1])) >= max(full, 1))
+        cell = plain.match(body, start) if is_stray else cell
+        assert cell
+        searched = cell.end()
+        if is_stray:
+            parts += [body[copied:start], '"' + cell[0].replace('"', '""') + '"']
+            copied = searched
+    return "".join([*parts, body[copied:]])
+
+
 def _read_cells(path: Path, spellings: Mapping[str, str]) -> tuple[str, list[str], pd.DataFrame]:
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
@@ -281,12 +314,13 @@ def _read_cells(path: Path, spellings: Mapping[str, str]) -> tuple[str, list[str
         raise StenellaError(f"{path} has over {_MOST_COLUMNS} columns; keep only those that are needed")
     width = len(header) + _SPARE_CELLS
     # Blank lines stand in for the title, so that the parser counts lines as the user does.
-    text = separator.join(["-"] * width) + "\n" * (top + 1) + text.split("\n", top + 1)[-1] * (len(lines) > top + 1)
+    body = _with_stray_quotes_escaped(text.split("\n", top + 1)[-1] * (len(lines) > top + 1), separator, len(header))
+    text = separator.join(["-"] * width) + "\n" * (top + 1) + body
     options = {"header": None, "dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:
         cells = pd.read_csv(io.BytesIO(text.encode()), sep=separator, **options)
     except pd.errors.ParserError as error:
-        raise StenellaError(f"{path} has an unclosed quote or far too many cells: {str(error).strip()}") from error
+        raise StenellaError(f"{path} has a row with far too many cells: {str(error).strip()}") from error
     cells = cells.set_axis(cells.index + 1)[top + 1 :]
     if re.search(r"[^\S\n]", text if separator in ",;|" else text.replace(separator, "")):
         cells = cells.map(str.strip).astype(object)

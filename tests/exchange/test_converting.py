@@ -115,6 +115,19 @@ def test_geojson_is_in_longitude_and_latitude(tmp_path):
     assert features[-1]["geometry"]["coordinates"][1] == pytest.approx([-5 + 1000 / metres_a_degree, 60], abs=1e-5)
 
 
+def test_a_track_across_the_date_line_is_cut_there(tmp_path):
+    track = {"recording": "r", "track": 1, "time_s": [0.0, 1.0], "x_m": [0.0, 400.0], "y_m": [0.0, 400.0], "weight": 1}
+    track = pd.DataFrame(track | {"lon": [179.999, -179.997], "lat": [-17.0, -16.996]})
+    write_results(tmp_path / "results", {"positions": track.assign(call=[1, 2]), "tracks": track}, {})
+
+    (path,) = stenella.convert(tmp_path / "results", "geojson", tmp_path / "map.geojson")
+
+    assert json.loads(path.read_text())["features"][-1]["geometry"] == {
+        "type": "MultiLineString",
+        "coordinates": [[[179.999, -17], [180, -16.999]], [[-180, -16.999], [-179.997, -16.996]]],
+    }
+
+
 def test_labels_stay_text_in_spreadsheets_and_come_back_unchanged(tmp_path):
     labels = ["=1+1", "@x", "007", "NA", 'say "hi", twice']
     (tmp_path / "a.txt").write_text("".join(f"{at}\t{at + 1}\t{label}\n" for at, label in enumerate(labels)))

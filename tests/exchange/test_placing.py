@@ -9,6 +9,8 @@ import pytest
 import stenella
 from stenella import StenellaError
 from stenella.evaluation.positions import score_positions
+from stenella.exchange import read_marks
+from stenella.exchange.placing import place
 from stenella.exchange.silbido import write_silbido
 from stenella.records import Contour
 from stenella.results.folder import write_table
@@ -95,3 +97,27 @@ def test_sounds_marked_on_one_hydrophone_are_located(pod, tmp_path, form):
 
     errors = score_positions(results.positions, pod.scene)
     assert errors["placed"] >= 0.7 * errors["calls"] > 0
+
+
+def placed_s(tmp_path, rows):
+    """Where a Raven table with no File Offset lands among a.wav, b.wav and c.wav, which last 10 s in every 100."""
+    files = {"file": ["a.wav", "b.wav", "c.wav"], "path": "a.wav", "start_s": [0, 100, 200], "end_s": [10, 110, 210]}
+    same = {"recording": "r", "hydrophone": "1", "channel": 1, "file_offset_s": 0, "frames": 10, "rate_hz": 1}
+    lines = [f"{begin_s}\t{begin_s + 1}\t{file}\n" for file, begin_s in rows]
+    (tmp_path / "mine.txt").write_text("".join(["Begin Time (s)\tEnd Time (s)\tBegin File\n", *lines]))
+    placed = place(read_marks(tmp_path / "mine.txt"), pd.DataFrame(files | same), {"r": None})
+    return [mark.sound.start_s for mark in placed["r", "1"].marks]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [[("b.wav", 2), ("c.wav", 3)], [("b.wav", 12), ("c.wav", 23)], [("b.wav", 2), ("c.wav", 13), ("z.wav", 25)]],
+    ids=["from each file", "from the first file", "from the second file"],
+)
+def test_a_mark_lands_in_its_begin_file_even_with_no_file_offset(tmp_path, rows):
+    assert placed_s(tmp_path, rows) == [102, 203]
+
+
+def test_times_that_cannot_lie_in_their_begin_file_are_refused(tmp_path):
+    with pytest.raises(StenellaError, match="File Offset"):
+        placed_s(tmp_path, [("b.wav", 55)])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stenella import StenellaError
+from stenella.errors import StenellaWarning
 from stenella.exchange import read_contours, read_marks
 from stenella.whistles.boxes import Box
 
@@ -54,11 +55,23 @@ def test_pamguard_contours_are_in_hertz_and_on_the_clock(data):
     assert first.delays_s[1, 2] + first.delays_s[2, 3] == pytest.approx(first.delays_s[1, 3], abs=2e-6)
 
 
-def test_a_pamguard_file_cut_short_is_refused(data, tmp_path):
+def test_a_pamguard_file_cut_short_gives_its_whole_contours_and_says_so(data, tmp_path):
     whole = (data / "formats/pypamguard/whistleandmoan_v2_test1.pgdf").read_bytes()
-    (tmp_path / "cut.pgdf").write_bytes(whole[:3000])
+    (tmp_path / "cut.pgdf").write_bytes(whole[:-200])
+    with pytest.warns(StenellaWarning, match="cut short.* 680 contours"):
+        assert len(read_marks(tmp_path / "cut.pgdf")) == 680
+
+    (tmp_path / "cut.pgdf").write_bytes(whole[:60])
     with pytest.raises(StenellaError, match="cut short"):
         read_marks(tmp_path / "cut.pgdf")
+
+
+@pytest.mark.parametrize("cut", [5, 34])
+def test_a_silbido_file_cut_short_gives_its_whole_contours_and_says_so(tmp_path, cut):
+    (tmp_path / "a.bin").write_bytes((3 * struct.pack(">idddd", 2, 1, 9000, 1.1, 9500))[:-cut])
+    problems = {}
+    assert len(read_marks(tmp_path, problems)) == 2
+    assert "cut short" in problems[tmp_path / "a.bin"]
 
 
 def test_public_silbido_contours_are_all_read_with_rising_times(data):
@@ -74,7 +87,7 @@ def test_silbido_header_with_every_field(tmp_path):
     strings = text("a comment") + text("2020-01-02T03:04:05.000Z")
     header = b"silbido!" + struct.pack(">hhhi", 4, 2047, 0, 18 + len(strings)) + strings
     points = struct.pack(">ddddB", 1.0, 9000, 12, 0.3, 1) + struct.pack(">ddddB", 1.1, 9500, 14, 0.2, 0)
-    contour = struct.pack(">dd", 0.75, 99) + text("Tursiops") + text("upsweep") + struct.pack(">qi", 7, 2) + points
+    contour = struct.pack(">dd", 99, 0.75) + text("Tursiops") + text("upsweep") + struct.pack(">qi", 7, 2) + points
     (tmp_path / "a.det").write_bytes(header + 2 * contour)
 
     _, mark = read_marks(tmp_path / "a.det")

@@ -64,3 +64,36 @@ def test_real_receivers_logs_read_rightly(data, name, count, place, time):
     assert len(fixes.place) == count
     assert not count or fixes.place[0] == pytest.approx(place, abs=1e-5)
     assert (fixes.times is None and time is None) or fixes.times[0] == pd.Timestamp(time)
+
+
+def fixes_of(tmp_path, *bodies):
+    (path := tmp_path / "track.nmea").write_text(log(*bodies))
+    return read_fixes(path)
+
+
+def test_a_log_with_no_dates_runs_on_through_a_night_with_no_fixes(tmp_path):
+    afternoon = Timebase(datetime(2024, 7, 1, 15, tzinfo=UTC))
+    hours = fixes_of(tmp_path, *map(gga, ("140000", "180000", "070000", "110000"))).seconds(afternoon) / 3600
+    assert hours == pytest.approx([-1, 3, 16, 20])
+
+    with pytest.raises(StenellaError, match="over a day with no date"):
+        fixes_of(tmp_path, *map(gga, ("080000", "170000", "090000", "160000"))).seconds(afternoon)
+
+
+def test_a_fix_after_a_pause_of_days_takes_the_date_that_follows_it(tmp_path):
+    bodies = ["GPZDA,120000,01,07,2024,00,00", gga("120000"), gga("130000"), "GPZDA,130001,04,07,2024,00,00"]
+    assert fixes_of(tmp_path, *bodies).seconds(MIDNIGHT) / 3600 == pytest.approx([12, 72 + 13])
+
+
+def test_gns_fixes_are_read_and_dead_reckoned_ones_are_not(tmp_path):
+    where = "1700.600,S,17959.700,W"
+    bodies = [
+        f"GNGNS,00000{at},{where},{mode},10,1.0,5.0,0.0,,,V" for at, mode in enumerate(("AAN", "NNN", "EEE", "ND"))
+    ]
+    bodies += [
+        gga("000004", 6),
+        f"GPGLL,{where},000004,A",
+        f"GPRMC,000005,A,{where},9.0,90.0,010724,,,E",
+        gga("000006", 4),
+    ]
+    assert fixes_of(tmp_path, *bodies).seconds(MIDNIGHT) == pytest.approx([0, 3, 6])

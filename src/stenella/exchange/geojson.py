@@ -1,5 +1,6 @@
 """Hydrophones, positions and tracks for a GIS, in WGS84 as RFC 7946 requires."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -71,6 +72,26 @@ def _places(table: pd.DataFrame, origin: tuple[float, float] | None) -> np.ndarr
 
 
 def _feature(places: np.ndarray, properties: dict[Any, Any]) -> dict[str, Any]:
-    moves = (places != places[0]).any()
-    geometry = {"type": "LineString" if moves else "Point", "coordinates": (places if moves else places[0]).tolist()}
+    lines = _cut_at_antimeridian(places)
+    if not (places != places[0]).any():
+        geometry = {"type": "Point", "coordinates": lines[0][0]}
+    elif len(lines) == 1:
+        geometry = {"type": "LineString", "coordinates": lines[0]}
+    else:
+        geometry = {"type": "MultiLineString", "coordinates": lines}
     return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _cut_at_antimeridian(places: np.ndarray) -> list[list[Any]]:
+    """Lines of longitude and latitude that end on ±180°, as a GIS would otherwise draw them round the world."""
+    lines: list[list[Any]] = [[]]
+    for lon, lat in places.tolist():
+        lon = lon if abs(lon) <= 180 else round((lon + 180) % 360 - 180, 8)
+        if lines[-1] and abs(lon - (last := lines[-1][-1])[0]) > 180:
+            edge = math.copysign(180, last[0])
+            share = (edge - last[0]) / (lon + 2 * edge - last[0] or 1)
+            crossing = round(last[1] + share * (lat - last[1]), 8)
+            lines[-1].append([edge, crossing])
+            lines.append([[-edge, crossing]])
+        lines[-1].append([lon, lat])
+    return lines

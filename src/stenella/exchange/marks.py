@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 
+from stenella.errors import StenellaError
+from stenella.phrases import counted
 from stenella.records import Contour
 from stenella.whistles.boxes import Sound
 
@@ -31,6 +34,14 @@ class Mark:
     def heard_on(self) -> str:
         """The hydrophone's name in a results folder."""
         return self.hydrophone or str(self.channel or 1)
+
+
+class CutShortError(StenellaError):
+    """A file ends in the middle of a record, as when its writer was stopped. `marks` are those before the cut."""
+
+    def __init__(self, path: Path, marks: list[Mark]) -> None:
+        super().__init__(f"{path} is cut short. What came before the cut, {counted(len(marks), 'contour')}, was read.")
+        self.marks = marks
 
 
 def ordered_contour(time_s: np.ndarray, freq_hz: np.ndarray, snr_db: np.ndarray | None = None) -> Contour:

@@ -3,15 +3,17 @@
 import contextlib
 import io
 import itertools
+import struct
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stenella.errors import StenellaError
-from stenella.exchange.marks import Mark, ordered_contour
+from stenella.errors import StenellaError, install_hint
+from stenella.exchange.marks import CutShortError, Mark, ordered_contour
 
+_MODULE_HEADER = struct.pack(">i", -3)
 _AGREEMENT = 0.02  # between the two estimates of the sample rate
 
 
@@ -27,9 +29,18 @@ class _Frames(NamedTuple):
 
 def read_pamguard(path: Path) -> list[Mark]:
     """Return the contours, timed from the file's start, on the first channel of their group, with their delays."""
-    header, whistles = _load(path)
-    if not whistles:
-        return []
+    raw = path.read_bytes()
+    if raw[12:24] != b"PAMGUARDDATA":
+        raise StenellaError(f"{path} is not a PAMGuard binary file.")
+    whole = _whole_records(raw)
+    header, whistles = _load(path, whole)
+    marks = _marks(path, header, whistles) if whistles else []
+    if len(whole) < len(raw):
+        raise CutShortError(path, marks)
+    return marks
+
+
+def _marks(path: Path, header: Any, whistles: list[Any]) -> list[Mark]:
     rate_hz, length, hop = _frames(path, header, whistles)
     origin = datetime.fromtimestamp(int(header.data_date_raw) / 1000, UTC)
     marks = []
@@ -45,21 +56,28 @@ def read_pamguard(path: Path) -> list[Mark]:
     return marks
 
 
-def _load(path: Path) -> tuple[Any, list[Any]]:
+def _whole_records(raw: bytes) -> bytes:
+    """The file up to its last whole record. Each begins with its length, but the header's own is 4 bytes short."""
+    end = max(raw.find(_MODULE_HEADER, 24) - 4, 0)
+    while end + 8 <= len(raw) and 8 <= (size := int.from_bytes(raw[end : end + 4])) <= len(raw) - end:
+        end += size
+    return raw[:end]
+
+
+def _load(path: Path, records: bytes) -> tuple[Any, list[Any]]:
     try:
-        import pypamguard
+        from pypamguard.core.pamguardfile import PAMGuardFile
     except ImportError as error:
-        raise StenellaError('Reading .pgdf files needs pypamguard: pip install ".[formats]" in the project.') from error
-    with path.open("rb") as file:
-        if file.read(24)[12:] != b"PAMGUARDDATA":
-            raise StenellaError(f"{path} is not a PAMGuard binary file.")
+        raise StenellaError(f"Reading .pgdf files needs pypamguard: {install_hint('formats')}.") from error
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # it logs there
-            loaded = pypamguard.load_pamguard_binary_file(path)
+            loaded = PAMGuardFile(path=str(path), fp=io.BytesIO(records))
+            loaded.load()
+            module = loaded.file_info.file_header.module_name.lower()
     except Exception as error:  # it raises many kinds, with no common base
         raise StenellaError(f"{path} is cut short or damaged: {error}") from error
     header = loaded.file_info.file_header
-    if header.module_type != "WhistlesMoans" or "cepstr" in header.module_name.lower():
+    if header.module_type != "WhistlesMoans" or "cepstr" in module:
         raise OtherDetectorError(
             f"{path} is from PAMGuard's {header.module_name!r}. Give the files of its whistle and moan detector."
         )

@@ -17,7 +17,10 @@ import pandas as pd
 from stenella.errors import StenellaError
 from stenella.exchange.marks import Mark
 from stenella.results.lookup import rows_by
+from stenella.tables import loose_name
 from stenella.whistles.boxes import delayed
+
+_ROUNDING_S = 1e-3
 
 
 @dataclass(eq=False)
@@ -41,6 +44,7 @@ class Lane:
         # Raven and Audacity show files end to end, without the gaps between them.
         *starts_s, self.length_s = itertools.accumulate(lengths_s.values(), initial=0.0)
         self.file_starts_s = dict(zip(lengths_s, starts_s, strict=True))
+        self.file_lengths_s = lengths_s
         self._laid_s = np.array([self.file_starts_s[name] for name in self.stems]) + self.offset_s
 
     def time_in(self, file: str, offset_s: float) -> tuple[float, int]:
@@ -82,7 +86,7 @@ def place(
     marks = list(marks)
     finder = _Finder(lanes_of(timeline), origins, alone=len({mark.recording for mark in marks}) == 1)
     found: dict[Lane, list[tuple[Mark, float, float]]] = defaultdict(list)
-    for mark in marks:
+    for mark in finder.with_offsets(marks):
         if spot := finder.find(mark):
             lane, time_s, piece = spot
             from_s, to_s = (-np.inf, np.inf) if piece is None else (lane.start_s[piece], lane.end_s[piece])
@@ -110,6 +114,50 @@ class _Finder:
             for name in set(lane.stems.tolist()) - {""}:
                 self._by_file[name].append(lane)
         self._only = lanes if alone and len(self._by_recording) == 1 else []
+
+    def with_offsets(self, marks: list[Mark]) -> list[Mark]:
+        """Work out how far into its file each mark lies, where a table names files and gives no offsets."""
+        tables: dict[str, list[Mark]] = defaultdict(list)
+        for mark in marks:
+            if mark.file and mark.file_offset_s is None and self._by_file:
+                tables[mark.recording].append(mark)
+        starts_s = {name: self._file_starts_s(own) for name, own in tables.items()}
+        return [
+            replace(mark, file_offset_s=mark.sound.start_s - starts_s[mark.recording].get(stem(mark.file), 0))
+            if mark.file and mark.file_offset_s is None and self._by_file
+            else mark
+            for mark in marks
+        ]
+
+    def _file_starts_s(self, marks: list[Mark]) -> dict[str, float]:
+        """Where each file begins in a table's times, which count from that file or from the first of a sequence.
+
+        The reading that puts every mark inside the file that it names is the right one.
+        """
+        times_s: dict[str, list[float]] = defaultdict(list)
+        for mark in marks:
+            if stem(mark.file) in self._by_file:
+                times_s[stem(mark.file)].append(mark.sound.start_s)
+        if not times_s:
+            return {}
+        lanes = [self._by_file[name][0] for name in times_s]
+        laid_s = np.array([lane.file_starts_s[name] for lane, name in zip(lanes, times_s, strict=True)])
+        lengths_s = np.array([lane.file_lengths_s[name] for lane, name in zip(lanes, times_s, strict=True)])
+        first_s, last_s = np.array([(min(each), max(each)) for each in times_s.values()]).T
+        # A sequence may begin with any earlier file, within these bounds.
+        earliest_s, latest_s = (laid_s - first_s).max() - _ROUNDING_S, (laid_s + lengths_s - last_s).min()
+        begins_s = [
+            each for each in lanes[0].file_starts_s.values() if earliest_s <= each < latest_s and each <= laid_s.min()
+        ]
+        readings = {tuple(laid_s - each) for each in begins_s if len({lane.recorder for lane in lanes}) == 1}
+        readings |= {(0.0,) * len(lanes)} if (last_s < lengths_s).all() else set()
+        if len(readings) != 1:
+            raise StenellaError(
+                f"The annotations of {marks[0].recording} name their files, such as {marks[0].file}, but their times "
+                f"{'fit those files in several ways' if readings else 'do not fit those files'}. "
+                "In Raven, add the measurement File Offset (s), and save the table again."
+            )
+        return dict(zip(times_s, readings.pop(), strict=True))
 
     def find(self, mark: Mark) -> tuple[Lane, float, int | None] | None:
         """Return the mark's lane, its start there, and its piece if it was placed by file or clock."""
@@ -153,6 +201,7 @@ def _chosen(lanes: list[Lane], mark: Mark) -> Lane | None:
     """The lane of the mark's hydrophone, or of its channel, or the first if it has neither."""
     channel = mark.channel or (int(mark.hydrophone) if mark.hydrophone.isdecimal() else None)
     named = [lane for lane in lanes if lane.hydrophone == mark.hydrophone]
+    named = named or [lane for lane in lanes if loose_name(lane.hydrophone) == loose_name(mark.hydrophone)]
     fitting = [lane for lane in lanes if lane.channel == channel or not (channel or mark.hydrophone)]
     return next(iter(named or fitting), None)
 

@@ -1,15 +1,16 @@
 """Read any tool's annotations, telling the format from the content."""
 
 import re
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from stenella.errors import StenellaError
+from stenella.errors import StenellaError, StenellaWarning
 from stenella.exchange import audacity, pamguard, raven, rocca, silbido
-from stenella.exchange.marks import Mark, ordered_contour
+from stenella.exchange.marks import CutShortError, Mark, ordered_contour
 from stenella.records import Contour
 from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
@@ -34,19 +35,20 @@ NOTHING = Mark(Box(0, 0), expected=False)
 def read_marks(source: str | Path, problems: dict[Path, str] | None = None, *, keep_empty: bool = False) -> list[Mark]:
     """Read an annotation file, a folder of them to any depth, or a results folder.
 
-    Given `problems`, a folder's unreadable files are entered there, and the others are still read. With
+    Given `problems`, a folder's unreadable files are entered there, and the others are still read. A file that is
+    cut short gives its whole records, and is entered too or else warned of. With
     `keep_empty`, a file with no marks gives `NOTHING`, which says that its audio was looked at.
     """
     source, nothing = Path(source), [NOTHING] * keep_empty
     if (source / RUN).exists():
         return marks_of(StoredResults(source)) or _named(nothing, source.name)
     if not source.is_dir():
-        return _named(_read_file(source) or nothing, recording_name(source))
+        return _named(_read_whole_part(source, problems) or nothing, recording_name(source))
     paths = sorted(path for path in source.rglob("[!.]*") if path.suffix.lower() in _SUFFIXES and path.is_file())
     marks, read = [], 0
     for path in paths:
         try:
-            found = _read_file(path)
+            found = _read_whole_part(path, problems)
         except pamguard.OtherDetectorError:
             continue
         except StenellaError as error:
@@ -103,6 +105,17 @@ def _named(marks: list[Mark], name: str) -> list[Mark]:
     return [
         replace(mark, recording=mark.recording or recording, hydrophone=mark.hydrophone or hydrophone) for mark in marks
     ]
+
+
+def _read_whole_part(path: Path, problems: dict[Path, str] | None) -> list[Mark]:
+    try:
+        return _read_file(path)
+    except CutShortError as error:
+        if problems is None:
+            warnings.warn(str(error), StenellaWarning, stacklevel=3)
+        else:
+            problems[path] = str(error)
+        return error.marks
 
 
 def _read_file(path: Path) -> list[Mark]:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from stenella.errors import StenellaError
-from stenella.exchange.marks import Mark, ordered_contour
+from stenella.exchange.marks import CutShortError, Mark, ordered_contour
 from stenella.records import Contour
 
 MAGIC = b"silbido!"
@@ -39,17 +39,20 @@ _POINT = {_Has.TIME: ">f8", _Has.FREQ: ">f8", _Has.SNR: ">f8", _Has.PHASE: ">f8"
 def read_silbido(path: Path) -> list[Mark]:
     """Return the file's contours in its own order, labelled by species, or else by call type."""
     raw = path.read_bytes()
-    stream = io.BytesIO(raw)
+    stream, marks = io.BytesIO(raw), list[Mark]()
     try:
         version, has, origin = _header(stream) if raw.startswith(MAGIC) else (0, _Has.TIME | _Has.FREQ, None)
         point = np.dtype([(str(part.name), code) for part, code in _POINT.items() if part in has])
-        marks = []
         while stream.tell() < len(raw):
+            stream.read(
+                8 if _Has.SCORE in has else 0
+            )  # this is the order of silbido's writer, though not of its reader
             confidence = _take(stream, ">d") if _Has.CONFIDENCE in has else None
-            stream.read(8 if _Has.SCORE in has else 0)
             labels = [_text(stream) for part in (_Has.SPECIES, _Has.CALL) if part in has]
             stream.read(8 if version >= 3 else 0)  # the graph that it came from
             count = _take(stream, ">I")
+            if marks and stream.tell() + count * point.itemsize > len(raw):
+                raise CutShortError(path, marks)
             points = np.frombuffer(raw, point, count, stream.tell())
             stream.seek(points.nbytes, io.SEEK_CUR)
             if not (np.isfinite(points["TIME"]).all() and (np.abs(points["FREQ"]) < 1e7).all()):
@@ -58,7 +61,11 @@ def read_silbido(path: Path) -> list[Mark]:
                 snr_db = points["SNR"] if _Has.SNR in has else None
                 contour = ordered_contour(points["TIME"], points["FREQ"], snr_db)
                 marks.append(Mark(contour, next(filter(None, labels), ""), confidence, origin=origin))
+    except CutShortError:
+        raise
     except (struct.error, ValueError) as error:
+        if marks and isinstance(error, struct.error):
+            raise CutShortError(path, marks) from error
         raise StenellaError(
             f"{path} is cut short or is not a silbido file: reading stopped at byte {stream.tell()} ({error})"
         ) from error

@@ -1,10 +1,11 @@
 """`stenella convert`."""
 
 import tempfile
+import warnings
 from pathlib import Path
 from typing import get_args
 
-from stenella.errors import StenellaError
+from stenella.errors import StenellaError, StenellaWarning
 from stenella.exchange.exporting import Format, export
 from stenella.exchange.importing import import_marks
 from stenella.pages.notebook import Results
@@ -50,6 +51,6 @@ def _convert(
     with tempfile.TemporaryDirectory() as folder:
         import_marks(source, Path(folder))
         between = Results(folder)
-        if problems := between.run["problems"]:
-            raise StenellaError(f"{problems[0]} Move it out of {source}, or convert --to csv first, which skips it.")
+        for problem in between.run["problems"]:
+            warnings.warn(problem, StenellaWarning, stacklevel=3)
         return export(between, to, output, origin=origin, inputs=[source], overwrite=overwrite)
