@@ -38,7 +38,7 @@ def ask(viewer, path, headers=None, body=None, **query):
 
 
 def judge(viewer, whistle, answer, **query):
-    return ask(viewer, "/api/verdict", JSON, {"whistle": int(whistle), "answer": answer, "sampled": True}, **query)[0]
+    return ask(viewer, "/api/verdict", JSON, {"whistle": int(whistle), "answer": answer}, **query)[0]
 
 
 @pytest.mark.parametrize(
@@ -96,29 +96,32 @@ def test_delay_curves_peak_at_the_delays_and_hyperbolas_meet_at_the_position(vie
 
 
 def test_verdicts_follow_their_sounds_through_an_overwrite(pod, viewer, results):
-    scene, loudest = pod[0], counted(results.whistles).sort_values("snr_db").iloc[-2:]
+    scene, loudest = pod[0], counted(results.whistles).sort_values("snr_db").drop_duplicates("call", keep="last")[-2:]
     stamp = json.loads(ask(viewer, "/api/run")[1])["stamp"]
     for whistle, answer in zip(loudest["whistle"], ("whistle", "machine"), strict=True):
         assert judge(viewer, whistle, answer, stamp=stamp) == 200
 
     again = stenella.run(scene.audio, results.folder, workers=1, overwrite=True, band=(2000, 40_000))  # and no array
 
-    found = again.verdicts.merge(again.whistles, on="whistle")
+    found = again.verdicts.merge(again.whistles, on=["whistle", "verdict"])
     assert found["verdict"].tolist() == ["whistle", "machine"]
     assert found["start_s"].tolist() == pytest.approx(loudest["start_s"].tolist(), abs=0.1)
     assert judge(viewer, 1, "noise", stamp=stamp) == 409  # the open page's numbers are stale
     verdict = read_verdicts(results.folder)[0]
-    assert (verdict.path, verdict.contour.start_s) == (scene.audio[0], loudest["file_offset_s"].iloc[0])
+    assert verdict.path == scene.audio[0]
+    assert verdict.contour.start_s == pytest.approx(loudest["file_offset_s"].iloc[0])
 
 
 def test_a_line_cut_short_loses_no_other_verdict_and_a_newer_format_is_refused(viewer, results):
     path = results.folder / VERDICTS
-    judge(viewer, 1, "noise")
+    first, second = results.calls["whistle"][:2]
+    judge(viewer, first, "noise")
     path.write_bytes(path.read_bytes() + b'{"format":1,"ans')
-    judge(viewer, 2, "unsure")
-    judge(viewer, 2, "whistle")
+    judge(viewer, second, "unsure")
+    judge(viewer, second, "whistle")
     assert [each.answer for each in read_verdicts(results.folder)] == ["noise", "whistle"]
-    path.write_text('{"format":2}\n')
+    viewer.close()
+    path.write_text('{"format":3}\n')
     with pytest.raises(stenella.StenellaError, match="newer"):
         read_verdicts(results.folder)
 

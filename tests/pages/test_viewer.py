@@ -29,7 +29,7 @@ def test_zoom_choose_a_call_judge_it_and_restart(results, page):
         page.mouse.move(400, 300)
         page.mouse.wheel(0, 240)
         page.wait_for_function("() => state.time_s[1] - state.time_s[0] > 5")
-        page.get_by_role("button", name="All").click()
+        page.get_by_role("button", name="All", exact=True).click()
         assert settled(page) == pytest.approx([0, 12])
         expect(page.locator("#lanes .contour")).to_have_count(len(results.whistles))
         pixels = page.evaluate("() => [...lanes.canvas.getContext('2d').getImageData(60, 40, 700, 1).data]")
@@ -59,8 +59,8 @@ def test_zoom_choose_a_call_judge_it_and_restart(results, page):
     with stenella.view(results, browser=False) as viewer:
         page.goto(viewer.url + "#" + f"recording={whistle['recording']}&start=0&end=12")
         settled(page)
-        expect(page.locator("#lanes .rejected")).to_have_attribute("data-whistle", str(whistle["whistle"]))
-        expect(page.locator("#progress")).to_contain_text("1 verdict saved, 0 from the random sample")
+        expect(page.locator("#lanes .rejected")).to_have_count((results.whistles["call"] == whistle["call"]).sum())
+        expect(page.locator("#progress")).to_contain_text(f"1 of {len(results.calls)} traced calls judged")
         page.goto("about:blank")
 
 
@@ -71,9 +71,16 @@ def test_a_sample_is_reviewed_with_one_key_each(results, page):
         page.keyboard.press("r")
         expect(page.locator("#call h2")).to_contain_text("Call")
         expect(page.locator("#call")).not_to_contain_text("confidence")
-        for key in "ynmzu":
+        settled(page)
+        page.mouse.click(*page.locator("#lanes .chosen").evaluate(MIDDLE))  # a closer look leaves it in the sample
+        page.get_by_role("button", name="Y Call").dblclick()
+        for key in "nm":
             page.keyboard.press(key)
-        expect(page.locator("#progress")).to_contain_text("3 verdicts saved, 3 from the random sample")
+        for _ in range(3):
+            page.keyboard.down("z")  # held, it undoes one step
+        page.keyboard.up("z")
+        page.keyboard.press("u")
+        expect(page.locator("#progress")).to_contain_text("judged, 3 at random")
         page.evaluate("() => queue")
         expect(page.locator("#precision .interval")).to_be_attached()
         page.goto("about:blank")

@@ -18,9 +18,12 @@ def view(
     port: Annotated[int, typer.Option(min=0, max=65_535, help="By default, any free one.", show_default=False)] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in the web browser.")] = True,
 ) -> None:
-    """Browse, listen and review in the browser."""
+    """Browse, listen, review and correct in the browser."""
     with stenella.view(folder, port=port, browser=browser) as viewer:
-        print(f"Showing {folder} at {viewer.url}\nVerdicts are saved as you give them. Ctrl+C stops.", flush=True)
+        print(
+            f"Showing {folder} at {viewer.url}\nVerdicts and edits are saved as you make them. Ctrl+C stops.",
+            flush=True,
+        )
         viewer.wait()
 
 

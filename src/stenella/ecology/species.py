@@ -42,7 +42,7 @@ def read_model(path: Path) -> SpeciesModel:
 
 def write_species(folder: Path, model: SpeciesModel, gap_s: float = GAP_S) -> pd.DataFrame:
     """Write species.csv and encounters.csv, and return the encounters. Each call speaks once for its encounter."""
-    results = StoredResults(folder)
+    results = StoredResults(folder, being_written=True)
     calls = standing(results.calls)
     calls = calls.assign(encounter=number_encounters(calls, results.effort, gap_s))
     columns = ["recording", "whistle", "call", "kind", "harmonic_of", "part_of", "verdict", "low_hz", "high_hz"]

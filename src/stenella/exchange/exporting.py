@@ -28,7 +28,6 @@ from stenella.results.folder import check_file_free, own_files, replacing
 from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
 from stenella.results.schema import ALL_TABLES
-from stenella.results.verdicts import verdict_table
 
 Format = Literal["raven", "audacity", "silbido", "rocca", "geojson", "parquet", "csv"]
 Plan = dict[Path, Callable[[BinaryIO], None]]
@@ -124,12 +123,15 @@ def _annotations(results: StoredResults, to: str, output: Path, is_file: bool) -
     return plan or ({output: partial(writers[to], sounds=sounds)} if is_file else {})
 
 
+def _kept(whistles: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the contours that a person has called noise."""
+    return whistles[whistles["verdict"] != "noise"] if "verdict" in whistles else whistles
+
+
 def _sounds(results: StoredResults) -> pd.DataFrame:
     """The whistles, with each one's `path`, `channel`, and `begin_s` in all the audio files laid end to end."""
-    sounds = results.whistles.assign(duration_s=lambda table: table["end_s"] - table["start_s"], path=None)
+    sounds = _kept(results.whistles).assign(duration_s=lambda table: table["end_s"] - table["start_s"], path=None)
     sounds["label"] = sounds.get("label", np.nan)
-    verdicts = verdict_table(results).dropna(subset="whistle").drop_duplicates("whistle", keep="last")
-    sounds["verdict"] = sounds["whistle"].map(dict(zip(verdicts["whistle"], verdicts["verdict"], strict=True)))
     if results.timeline.empty:  # imported: the times are as they were read
         channels = pd.to_numeric(sounds["hydrophone"], errors="coerce").fillna(1)
         return sounds.assign(

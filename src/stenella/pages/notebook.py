@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from stenella.results.corrections import verdict_table
 from stenella.results.loading import StoredResults
-from stenella.results.verdicts import verdict_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ class Results(StoredResults):
     @property
     def verdicts(self) -> pd.DataFrame:
         """The verdicts given in the viewer, each with the `whistle` that it now belongs to, if any."""
-        return verdict_table(self)
+        return verdict_table(StoredResults(self.folder, as_traced=True))
 
     def plot(self) -> "Figure":
         """Draw the first seconds with whistles, the whistles over time, and the delays and map if there are any."""

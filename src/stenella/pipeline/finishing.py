@@ -25,6 +25,7 @@ from stenella.results.folder import check_closed, write_run, write_table
 from stenella.results.health_table import health_notes, health_table
 from stenella.results.journal import Journal
 from stenella.results.loading import StoredResults
+from stenella.results.review_tables import apply_review, discard_traced_copies
 from stenella.results.schema import COLUMNS, SPECIES_TABLES
 from stenella.settings.run import RunSettings
 from stenella.settings.site import SiteSettings
@@ -59,12 +60,14 @@ def finish(
     run["notes"][:0] = edits.keep_edited(folder, run.pop("tables", {}))
     write_run(folder, run)  # without digests, which do not hold while the tables are replaced
     run["notes"] += _unused(settings)
+    discard_traced_copies(folder)
     tables = _tabulate(folder, journal, inputs, settings, progress)
     run["counts"] = dict(tables.counts)
     failed = _list_files(folder, inputs, tables.problems, run)
     _list_health(folder, inputs, tables.faults, settings, run)
     progress("Locating", 0, 1)
     _locate(folder, inputs, tables.arrivals, run)
+    apply_review(StoredResults(folder, being_written=True, as_traced=True), run)
     counts = StoredResults(folder, being_written=True).counts()
     run["counts"] |= {name: counts[name] for name in counts if inputs.sites or name not in ("calls_placed", "tracks")}
     _name_species(folder, settings.species, run)
@@ -132,7 +135,7 @@ def _locate(folder: Path, inputs: Inputs, arrivals: Mapping[str, pd.DataFrame], 
         from stenella.pipeline.localization import locate_run
 
         run["sound_speed_m_s"] = next(iter(inputs.sites.values())).medium.speed_m_s
-        whistles = StoredResults(folder, being_written=True).read(
+        whistles = StoredResults(folder, being_written=True, as_traced=True).read(
             "whistles", {"recording", "hydrophone", "call", "kind", "start_s", *OF_WHISTLES}
         )
         try:

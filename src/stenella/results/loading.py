@@ -14,10 +14,11 @@ import pandas as pd
 
 from stenella.errors import StenellaError
 from stenella.records import Contour
-from stenella.results import calls, csvtext, edits
+from stenella.results import calls, csvtext, edits, review_tables
 from stenella.results.folder import check_finished, read_run, write_csv
 from stenella.results.lookup import read_numbered, rows_by
 from stenella.results.schema import COLUMNS, COUNT_COLUMNS, REPORT, TEXT_COLUMNS
+from stenella.results.verdicts import log_bytes
 from stenella.settings.tracing import Scale, Tracing
 
 if TYPE_CHECKING:
@@ -65,8 +66,10 @@ class StoredResults:
     distances = _Table()
     types = _Table()
 
-    def __init__(self, folder: str | Path, *, being_written: bool = False) -> None:
-        self.folder = Path(folder).absolute()
+    def __init__(self, folder: str | Path, *, being_written: bool = False, as_traced: bool = False) -> None:
+        """The tables hold the review's verdicts and edits, unless they are wanted `as_traced`."""
+        self.folder, self._as_traced = Path(folder).absolute(), as_traced
+        self._reviewed: dict[int, dict[str, Path]] = {}
         self.run: dict[str, Any] = read_run(Path(folder))
         if not being_written:
             check_finished(Path(folder), self.run)
@@ -106,6 +109,11 @@ class StoredResults:
 
     def path(self, name: str) -> Path:
         """A table's file or, if that has been edited, a temporary copy of it in stenella's own form and order."""
+        if self._as_traced:
+            if (traced := review_tables.traced_copy(self.folder, name)).exists():
+                return traced
+        elif name in review_tables.REVIEWED_TABLES and review_tables.is_behind(self.folder, self.run):
+            return self._reviewed_copies()[name]
         path, written = self.folder / f"{name}.csv", self.run.get("tables", {}).get(name)
         if name == "calls" and not path.exists():
             return self._derived_calls
@@ -116,6 +124,14 @@ class StoredResults:
             if not copy.exists():
                 write_csv(copy, edits.as_written(path))
         return copy
+
+    def _reviewed_copies(self) -> dict[str, Path]:
+        """The folder's tables lack the review's latest steps. It may be read-only, so they are corrected elsewhere."""
+        if (size := log_bytes(self.folder)) not in self._reviewed:
+            into = Path(tempfile.mkdtemp(dir=self._scratch.name))
+            traced = StoredResults(self.folder, being_written=True, as_traced=True)
+            self._reviewed[size] = review_tables.reviewed_copies(traced, into)
+        return self._reviewed[size]
 
     @cached_property
     def _derived_calls(self) -> Path:

@@ -1,176 +1,215 @@
-"""A person's verdicts on contours, kept in the results folder's verdicts.jsonl.
+"""Everything that a person does in the viewer, kept in the results folder's verdicts.jsonl.
 
-The file is only ever added to, one line for each verdict, and a later line on the same sound replaces an earlier one.
-Each line holds its contour and names its audio, since a rerun renumbers the whistles and may trace them differently.
+The file is only ever added to. A line is a step, which sets or removes numbered entries, or it undoes or redoes a step.
+Each entry holds its contour and names its audio, since a rerun renumbers the whistles and may trace them differently.
+In format 1, a line was one verdict, which replaced any earlier one on the same contour.
 """
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import orjson
-import pandas as pd
 
 from stenella.errors import StenellaError
-from stenella.records import Contour
-from stenella.results.loading import StoredResults
-from stenella.results.lookup import rows_by
+from stenella.records import Contour, Kind
 from stenella.results.schema import VERDICTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Answer = Literal["whistle", "machine", "noise", "unsure"]
 
-_SAME_SHARE = 0.6  # of the time that either covers, two traces of one sound lie within `_SAME_BINS` of each other
-_SAME_BINS = 2.8
-_FILE_KEYS = ("recording", "hydrophone", "file")
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Verdict:
-    """What someone made of one contour, whose times count from the start of the audio file at `path`."""
+    """What someone made of one contour, whose times count from the start of the audio file at `path`.
 
-    answer: Answer
-    contour: Contour  # with the confidence and kind that the tracer gave it
+    The answer, kind, label and call type hold for the contour's whole call. None leaves the tracer's own.
+    """
+
+    answer: Answer | None
+    contour: Contour
     path: Path
     channel: int  # counted from 1
     digest: str  # of the file's first samples, which with its name finds it again after a move
-    sampled: bool  # whether it was drawn at random, and so counts towards precision
-    given: str  # when, in UTC
+    sampled: bool = False  # whether its call was drawn at random
+    given: str = ""  # when, in UTC
+    population: str = ""  # a digest of the calls from which it was drawn; format 1 has none
+    edit: Literal["drawn", "deleted"] | None = None  # without one, the contour is the tracer's
+    replaces: tuple[Contour, ...] = ()  # the traced contours that a drawn one was made from
+    apart: bool = False  # it is not of the call in which the tracer put it
+    joins: int | None = None  # the number of a verdict whose call it shares
+    kind: Kind | None = None
+    label: str | None = None
+    call_type: str | None = None  # the name of its type in the catalogue; blank if it is like no other
+    names_type: bool = False  # whether the calls that are grouped with it take that name too
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class MarkedStretch:
+    """A part of one audio file in which someone has checked that the contours are all there, and all right."""
+
+    start_s: float
+    end_s: float
+    path: Path
+    channel: int
+    digest: str
+    given: str = ""
+
+
+LogEntry = Verdict | MarkedStretch
+Changes = Mapping[int, LogEntry | None]  # by number; None removes an entry
+
+
+class LogStep(NamedTuple):
+    action: str  # in words, such as "join"
+    before: Changes
+    after: Changes
+
+
+class ReviewLog:
+    """The standing entries of a folder's log, and the steps that can be undone and redone."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self._folder = Path(folder).absolute()
+        self.entries: dict[int, LogEntry] = {}
+        self.done: list[LogStep] = []
+        self.undone: list[LogStep] = []
+        self.last_number = 0
+        self._old_numbers: dict[tuple[Any, ...], int] = {}
+        path = self._folder / VERDICTS
+        text = path.read_bytes() if path.exists() else b""
+        self.size = len(text)
+        for number, line in enumerate(text.splitlines(), 1):
+            try:
+                self._replay(orjson.loads(line))
+            except orjson.JSONDecodeError:
+                continue  # cut short by a power failure, and so never confirmed
+            except (KeyError, TypeError, IndexError, AttributeError):
+                raise StenellaError(f"Line {number} of {path} was not written by stenella. Remove it.") from None
 
     @property
-    def subject(self) -> tuple[Any, ...]:
-        """What is the same in every verdict on this very contour."""
-        contour = self.contour
-        return self.path.name, self.digest, self.channel, contour.start_s, contour.end_s, contour.freq_hz[0]
+    def verdicts(self) -> dict[int, Verdict]:
+        return {number: each for number, each in sorted(self.entries.items()) if isinstance(each, Verdict)}
+
+    @property
+    def stretches(self) -> dict[int, MarkedStretch]:
+        return {number: each for number, each in sorted(self.entries.items()) if isinstance(each, MarkedStretch)}
+
+    def commit(self, action: str, changes: Changes) -> None:
+        """Add a step, and return once it is on the disk."""
+        entries = {str(number): each and _as_row(each, self._folder) for number, each in changes.items()}
+        self._append({"action": action, "entries": entries})
+
+    def undo(self) -> None:
+        self._append({"action": "undo"})
+
+    def redo(self) -> None:
+        self._append({"action": "redo"})
+
+    def _append(self, row: dict[str, Any]) -> None:
+        head = {"format": FORMAT_VERSION, "given": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+        line = orjson.dumps(head | row, option=orjson.OPT_SERIALIZE_NUMPY)
+        with (self._folder / VERDICTS).open("a+b") as file:
+            file.seek(max(file.tell() - 1, 0))
+            file.write((b"" if file.read(1) in b"\n" else b"\n") + line + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+            self.size = file.tell()
+        self._replay(orjson.loads(line))
+
+    def _replay(self, row: dict[str, Any]) -> None:
+        if row["format"] > FORMAT_VERSION:
+            path = self._folder / VERDICTS
+            raise StenellaError(f"{path} is in format {row['format']}, from a newer stenella. Upgrade to use it.")
+        row = self._migrated(row) if row["format"] == 1 else row
+        if row["action"] == "undo" and self.done:
+            self.undone.append(self.done.pop())
+            self._set(self.undone[-1].before)
+        elif row["action"] == "redo" and self.undone:
+            self.done.append(self.undone.pop())
+            self._set(self.done[-1].after)
+        elif "entries" in row:
+            after = {
+                int(number): each and _as_entry(each | {"given": row["given"]}, self._folder)
+                for number, each in row["entries"].items()
+            }
+            self.done.append(LogStep(row["action"], {number: self.entries.get(number) for number in after}, after))
+            self.undone.clear()
+            self._set(after)
+
+    def _set(self, changes: Changes) -> None:
+        for number, entry in changes.items():
+            self.last_number = max(self.last_number, number)
+            if entry:
+                self.entries[number] = entry
+            else:
+                self.entries.pop(number, None)
+
+    def _migrated(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A line of format 1 as a step."""
+        contour = {name: row[name] for name in ("time_s", "freq_hz", "confidence", "kind")}
+        entry = {name: row[name] for name in ("answer", "path", "relative_path", "channel", "digest", "sampled")}
+        subject = row["digest"], row["channel"], row["time_s"][0], row["time_s"][-1], row["freq_hz"][0]
+        number = self._old_numbers.setdefault((Path(row["path"]).name, *subject), self.last_number + 1)
+        entries = {number: entry | {"contour": contour} if row["answer"] else None}
+        return {"action": "verdict", "given": row["given"], "entries": entries}
+
+
+def log_bytes(folder: Path) -> int:
+    """The length of the log, which grows with every step."""
+    path = folder / VERDICTS
+    return path.stat().st_size if path.exists() else 0
 
 
 def read_verdicts(folder: str | Path) -> list[Verdict]:
-    """Return the standing verdicts, oldest first, also those on sounds that the present results lack."""
-    path = Path(folder) / VERDICTS
-    standing: dict[tuple[Any, ...], Verdict] = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        try:
-            row = orjson.loads(line)
-        except orjson.JSONDecodeError:
-            continue  # cut short by a power failure, and so never confirmed
-        if row["format"] > FORMAT_VERSION:
-            raise StenellaError(f"{path} is in format {row['format']}, from a newer stenella. Upgrade to use it.")
-        contour = Contour(np.array(row["time_s"]), np.array(row["freq_hz"]), None, row["confidence"], row["kind"])
-        audio = _found(Path(folder), row["path"], row["relative_path"])
-        verdict = Verdict(row["answer"], contour, audio, row["channel"], row["digest"], row["sampled"], row["given"])
-        standing.pop(verdict.subject, None)
-        if row["answer"]:  # none takes the last one back
-            standing[verdict.subject] = verdict
-    return list(standing.values())
-
-
-def save_verdict(folder: Path, verdict: Verdict, *, withdrawn: bool = False) -> None:
-    """Add a line, and return once it is on the disk."""
-    contour = verdict.contour
-    row = {
-        "format": FORMAT_VERSION,
-        "answer": None if withdrawn else verdict.answer,
-        **{name: getattr(verdict, name) for name in ("given", "sampled", "channel", "digest")},
-        "path": str(verdict.path),
-        "relative_path": os.path.relpath(verdict.path, folder) if verdict.path.drive == folder.drive else "",
-        "confidence": contour.confidence,
-        "kind": contour.kind,
-        "time_s": contour.time_s.tolist(),
-        "freq_hz": contour.freq_hz.tolist(),
-    }
-    with (folder / VERDICTS).open("a+b") as file:
-        file.seek(max(file.tell() - 1, 0))
-        file.write((b"" if file.read(1) in b"\n" else b"\n") + orjson.dumps(row) + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def verdict_on(results: StoredResults, whistle: dict[str, Any], answer: Answer, *, sampled: bool) -> Verdict:
-    """Make a verdict on a row of whistles.csv."""
-    pieces = results.timeline
-    for name in _FILE_KEYS:
-        pieces = pieces[pieces[name] == whistle[name]]
-    traced = results.contours_of([whistle["whistle"]]).get(whistle["whistle"])
-    if pieces.empty or traced is None:
-        raise StenellaError("A verdict needs the audio. Use `stenella run AUDIO --contours FILE` to join the two.")
-    time_s = (traced.time_s - whistle["start_s"] + whistle["file_offset_s"]).round(6)
-    contour = Contour(time_s, traced.freq_hz, None, whistle["confidence"], whistle["kind"])
-    piece, given = pieces.iloc[0], datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    path = _found(results.folder, piece["path"], piece["relative_path"])
-    return Verdict(answer, contour, path, int(piece["channel"]), piece["digest"], sampled, given)
-
-
-def judged_whistles(results: StoredResults, verdicts: list[Verdict], whistles: pd.DataFrame) -> list[int | None]:
-    """Return the number of the whistle that each verdict is now on, or None where no contour is like its own."""
-    if not verdicts or whistles.empty:
-        return [None] * len(verdicts)
-    in_file, nothing = rows_by(whistles, *_FILE_KEYS), np.empty(0, int)
-    in_audio = {
-        (Path(str(piece.path)).name, piece.digest, piece.channel): in_file.get(
-            (piece.recording, piece.hydrophone, piece.file), nothing
-        )
-        for piece in results.timeline.itertuples()
-    }
-    number, start_s, end_s, offset_s = (
-        whistles[name].to_numpy() for name in ("whistle", "start_s", "end_s", "file_offset_s")
-    )
-    rivals = []
-    for verdict in verdicts:
-        rows = in_audio.get((verdict.path.name, verdict.digest, verdict.channel), nothing)
-        ends_s = offset_s[rows] + end_s[rows] - start_s[rows]
-        rivals.append(rows[(offset_s[rows] <= verdict.contour.end_s) & (ends_s >= verdict.contour.start_s)])
-    contours = results.contours_of(number[np.concatenate(rivals)])
-    tolerance_hz = _SAME_BINS / results.scale.frame_s
-    found = []
-    for verdict, rows in zip(verdicts, rivals, strict=True):
-        shares = {
-            int(number[row]): _shared(
-                verdict.contour, contours[number[row]], start_s[row] - offset_s[row], tolerance_hz
-            )
-            for row in rows
-        }
-        found.append(
-            max((each for each in shares if shares[each] >= _SAME_SHARE), key=shares.__getitem__, default=None)
-        )
-    return found
-
-
-def verdict_table(results: StoredResults) -> pd.DataFrame:
-    verdicts = read_verdicts(results.folder)
-    numbers = judged_whistles(results, verdicts, results.whistles) if verdicts else []
-    rows = [
-        (
-            number,
-            each.answer,
-            each.sampled,
-            each.contour.confidence,
-            str(each.path),
-            each.channel,
-            each.contour.start_s,
-            each.given,
-        )
-        for number, each in zip(numbers, verdicts, strict=True)
+    """Return the standing verdicts that have an answer, also those on sounds that the present results lack."""
+    return [
+        replace(each, contour=replace(each.contour, kind=each.kind)) if each.kind else each
+        for each in ReviewLog(folder).verdicts.values()
+        if each.answer
     ]
-    columns = ["whistle", "verdict", "sampled", "confidence", "path", "channel", "file_offset_s", "given"]
-    return pd.DataFrame(rows, columns=columns).astype({"whistle": "Int64"})
 
 
-def _found(folder: Path, path: str, relative_path: str) -> Path:
+def save_verdict(folder: Path, verdict: Verdict) -> None:
+    """Add one verdict to a folder's log."""
+    log = ReviewLog(folder)
+    log.commit("verdict", {log.last_number + 1: verdict})
+
+
+def found_audio(folder: Path, path: str, relative_path: str) -> Path:
     """Where the audio was, unless it has moved together with the results."""
     moved = folder / relative_path
-    return moved.resolve() if moved.is_file() and not Path(path).exists() else Path(path)
+    return moved.resolve() if not Path(path).exists() and moved.is_file() else Path(path)
 
 
-def _shared(judged: Contour, traced: Contour, file_start_s: float, tolerance_hz: float) -> float:
-    """The share of the time that either covers in which they are close."""
-    first_s = min(judged.start_s, traced.start_s - file_start_s)
-    time_s = np.linspace(first_s, max(judged.end_s, traced.end_s - file_start_s), 202)[1:-1]
-    one, other = (
-        np.interp(time_s + shift_s, each.time_s, each.freq_hz, np.nan, np.nan)
-        for each, shift_s in ((judged, 0), (traced, file_start_s))
+def _as_row(entry: LogEntry, folder: Path) -> dict[str, Any]:
+    row = {each.name: value for each in fields(entry) if (value := getattr(entry, each.name)) != each.default}
+    row.pop("given", None)  # the line has it
+    row["path"] = str(entry.path)
+    row["relative_path"] = os.path.relpath(entry.path, folder) if entry.path.drive == folder.drive else ""
+    if isinstance(entry, Verdict):
+        row |= {"contour": _points(entry.contour), "replaces": list(map(_points, entry.replaces))}
+    return row
+
+
+def _points(contour: Contour) -> dict[str, Any]:
+    places = {"time_s": 6, "freq_hz": 2, "snr_db": 1}
+    columns = {name: values for name in places if (values := getattr(contour, name)) is not None}
+    points = {name: np.asarray(values, float).round(places[name]).tolist() for name, values in columns.items()}
+    return points | {"confidence": contour.confidence, "kind": contour.kind}
+
+
+def _as_entry(row: dict[str, Any], folder: Path) -> LogEntry:
+    row["path"] = found_audio(folder, row["path"], row.pop("relative_path"))
+    if "contour" not in row:
+        return MarkedStretch(**row)
+    contour, *replaces = (
+        Contour(**{name: np.array(value, float) if isinstance(value, list) else value for name, value in each.items()})
+        for each in (row["contour"], *row.get("replaces", ()))
     )
-    return float(np.mean(np.abs(one - other) <= tolerance_hz))
+    return Verdict(**row | {"contour": contour, "replaces": tuple(replaces)})

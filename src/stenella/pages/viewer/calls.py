@@ -6,12 +6,12 @@ import math
 import numpy as np
 import pandas as pd
 
-from stenella import dsp
 from stenella.errors import StenellaError
 from stenella.pages.report import shapes
 from stenella.pages.report.shapes import POSITION_COLUMNS, WHISTLE_COLUMNS, Json
 from stenella.pages.spectrogram import Spectrogram, data_url, decibels
 from stenella.pages.viewer.index import Index
+from stenella.pages.viewer.reshaping import NOISE_FRAMES, channel_around
 from stenella.records import Contour
 from stenella.results.loading import StoredResults
 from stenella.results.lookup import read_numbered
@@ -19,18 +19,20 @@ from stenella.results.map_lines import hyperbola
 
 _MOST_LANES = 8
 _COLUMNS = 300
-_NOISE_FRAMES = 200  # read on each side, for the background
 _UNKNOWN_DELAY_FRAMES = 125  # how far to slide where the array does not say
 
 
-def describe_call(results: StoredResults, index: Index, number: int) -> Json:
-    whistle = index.whistle(number)
+def describe_call(index: Index, number: int | None, call: int | None) -> Json:
+    """Describe the call of whistle `number`, as its hydrophone heard it, or else a call by its clearest contour."""
+    results = index.traced
+    number = number or index.call(call or 0)["whistle"]
+    whistle = index.whistle(number) if number else _untraced(index, call or 0)
     recording, own, frame_s = whistle["recording"], whistle["hydrophone"], results.scale.frame_s
-    call = [] if whistle["call"] is None else [whistle["call"]]
-    members = index.whistles[index.whistles["call"].isin(call) | (index.whistles["whistle"] == number)]
-    delays = read_numbered(results.path("delays"), "call", call)
-    positions = results.positions[results.positions["call"].isin(call)].dropna(subset=["x_m", "y_m"])
-    contours = results.contours_of(members["whistle"])
+    calls = [] if whistle["call"] is None else [whistle["call"]]
+    members = index.members(calls[0]) if calls else pd.DataFrame([whistle])
+    delays = read_numbered(results.path("delays"), "call", calls)
+    positions = results.positions[results.positions["call"].isin(calls)].dropna(subset=["x_m", "y_m"])
+    contours = index.contours_of(members["whistle"])
     arrivals = _arrivals(delays, own)
     places_m = _places_m(results.hydrophones, recording, whistle["start_s"])
     speed_m_s = results.run.get("sound_speed_m_s")
@@ -48,21 +50,35 @@ def describe_call(results: StoredResults, index: Index, number: int) -> Json:
         lane |= arrivals.get(name, {})
         lane |= shapes.close_up(results, whistle, lane.get("delay_s", 0))
         with contextlib.suppress(StenellaError):  # the audio is gone, which the page says when it asks for tiles
-            lane["image"] = _image(results, recording, lane)
+            lane["image"] = picture(results, recording, lane)
             if len(names) > 1 and number in contours:
                 lane["curve"] = _slide(results, recording, name, contours[number], reach_s)
         lanes.append(lane)
 
     chart = _chart(places_m, own, arrivals, positions, names, speed_m_s) if own in places_m and speed_m_s else None
-    reasons = results.unplaced["reason"][results.unplaced["call"].isin(call)] if len(results.unplaced) else ()
-    return {"whistle": whistle, "lanes": lanes, "map": chart and chart | {"reason": next(iter(reasons), None)}}
+    reasons = results.unplaced["reason"][results.unplaced["call"].isin(calls)] if len(results.unplaced) else ()
+    bearings = results.bearings[results.bearings["call"].isin(calls)]
+    return {
+        "whistle": whistle | {"drawn": number in index.corrections.drawn},
+        "lanes": lanes,
+        "map": chart and chart | {"reason": next(iter(reasons), None)},
+        "bearing": next(iter(shapes.records(bearings.dropna(subset="bearing_deg"))), None),
+    }
 
 
-def _image(results: StoredResults, recording: str, lane: Json) -> str:
+def _untraced(index: Index, call: int) -> Json:
+    """A call that is known only by its delays, in the shape of a row of whistles.csv."""
+    row, delays = index.call(call), read_numbered(index.traced.path("delays"), "call", [call])
+    hydrophone = delays["reference"].iloc[0] if len(delays) else index.traced.choose(row["recording"])[1]
+    return dict.fromkeys(WHISTLE_COLUMNS) | row | {"hydrophone": hydrophone, "end_s": row["start_s"]}
+
+
+def picture(results: StoredResults, recording: str, lane: Json, columns: int = _COLUMNS) -> str:
+    """The spectrogram of a `shapes.close_up` on the lane's `hydrophone`, as a data URL."""
     sound = Spectrogram.of(results, recording, lane["hydrophone"], lane["band_hz"], rows_per_bin=2)
-    margin_s = _NOISE_FRAMES * results.scale.frame_s
+    margin_s = NOISE_FRAMES * results.scale.frame_s
     noise = sound.noise(lane["start_s"] - margin_s, lane["end_s"] + margin_s)
-    return data_url(decibels(sound.power(lane["start_s"], lane["end_s"], _COLUMNS), noise))
+    return data_url(decibels(sound.power(lane["start_s"], lane["end_s"], columns), noise))
 
 
 def _arrivals(delays: pd.DataFrame, own: str) -> dict[str, Json]:
@@ -98,10 +114,7 @@ def _slide(results: StoredResults, recording: str, hydrophone: str, contour: Con
     """The evidence for the contour on a hydrophone at each lag, as the search for its delay first sees it."""
     from stenella.delays.sliding import slide
 
-    margin_s = reach_s + _NOISE_FRAMES * results.scale.frame_s
-    start_s = contour.start_s - margin_s
-    samples, rate_hz = results.audio.read(recording, hydrophone, start_s, contour.end_s + margin_s)
-    curve = slide(contour, dsp.prepare(samples, rate_hz, results.scale, start_s=start_s), -reach_s, reach_s)
+    curve = slide(contour, channel_around(results, recording, hydrophone, contour, reach_s), -reach_s, reach_s)
     return {"lag_s": curve.lag_s.round(5), "score": curve.score.astype(float).round(1), "reach_s": reach_s}
 
 
@@ -128,4 +141,5 @@ def _chart(
         "hydrophones": [{"name": name, "x_m": [x_m], "y_m": [y_m]} for name, (x_m, y_m, _) in places_m.items()],
         "positions": shapes.records(positions, (*POSITION_COLUMNS, "z_m", "sigma_z_m")) if len(positions) else [],
         "curves": curves,
+        "focus": [best["x_m"], best["y_m"]] if len(positions) else None,
     }

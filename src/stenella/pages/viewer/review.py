@@ -1,82 +1,109 @@
-"""Draw whistles for review across the range of confidence, and say what precision the verdicts imply."""
+"""Draw calls for review across the range of confidence, and say what precision and recall the review implies."""
+
+import zlib
 
 import numpy as np
+from scipy import special
 
 from stenella.pages.report.shapes import Json
 from stenella.pages.viewer.index import Index
 from stenella.results.activity import counted
-from stenella.results.loading import StoredResults
-from stenella.results.verdicts import Answer, judged_whistles, read_verdicts, save_verdict, verdict_on
+from stenella.results.review_stretches import placed_stretches, sounding
 
 STRATA = 10  # equal steps of confidence
 _DRAWS = 4000
 
 
 class Review:
-    def __init__(self, results: StoredResults, index: Index) -> None:
-        self._results, self._index = results, index
-        verdicts = read_verdicts(results.folder)
-        numbers = judged_whistles(results, verdicts, index.whistles)
-        self._verdicts = {n: verdict for n, verdict in zip(numbers, verdicts, strict=True) if n is not None}
-        self._unmatched = numbers.count(None)
-        whistles = counted(index.whistles)
-        self._numbers = whistles["whistle"].to_numpy(int)
-        confidence = np.nan_to_num(whistles["confidence"].to_numpy(float), nan=1)
+    """A stratified random sample of the tracer's calls.
+
+    A verdict is part of the sample if its call was `next` when it was first given, however the call came to be chosen.
+    It then holds the digest of the `population`, as a sample says nothing of the calls of a run with other settings.
+    """
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        calls = index.traced_calls.dropna(subset="whistle")
+        self._calls = calls["call"].to_numpy(int)
+        self.population = population_digest(calls["start_s"].to_numpy(float), calls["confidence"].to_numpy(float))
+        confidence = np.nan_to_num(calls["confidence"].to_numpy(float), nan=1)
         self._strata = np.clip((confidence * STRATA + 1e-9).astype(int), 0, STRATA - 1)
-        shuffled = np.random.default_rng(0).permutation(len(whistles))
-        self._queues = [self._numbers[shuffled[self._strata[shuffled] == stratum]] for stratum in range(STRATA)]
+        shuffled = np.random.default_rng(0).permutation(len(calls))
+        self._queues = [self._calls[shuffled[self._strata[shuffled] == stratum]] for stratum in range(STRATA)]
+        self._sizes = np.bincount(self._strata, minlength=STRATA)
 
-    def answer(self, whistle: int) -> Answer | None:
-        return self._verdicts[whistle].answer if whistle in self._verdicts else None
+    def _counts(self) -> dict[str, np.ndarray]:
+        """How many of each stratum's calls were judged, and how."""
+        index, populations = self._index, {self.population}
+        # Format 1 did not name the population. It is this one if its sample is still there, contour for contour.
+        unnamed = [each for each in index.log.verdicts.values() if each.sampled and not each.population]
+        if all((at := index.corrector.anchored[each]) and at.exact for each in unnamed):
+            populations.add("")
+        judged = np.flatnonzero(np.isin(self._calls, list(index.corrections.verdict_of)))
+        verdicts = [index.corrections.verdict_of[call] for call in self._calls[judged].tolist()]
+        answers = np.array([each.answer for each in verdicts], str)
+        drawn = np.array([each.sampled and each.population in populations for each in verdicts], bool)
+        real, sure = answers == "whistle", answers != "unsure"
+        chosen = {"judged": slice(None), "drawn": drawn, "sure": sure, "real": real}
+        chosen |= {"drawn_sure": drawn & sure, "drawn_real": drawn & real}
+        return {name: np.bincount(self._strata[judged[rows]], minlength=STRATA) for name, rows in chosen.items()}
 
-    def judge(self, whistle: int, answer: Answer | None, *, sampled: bool) -> None:
-        old, new = self._verdicts.get(whistle), None
-        if answer:
-            sampled = sampled or bool(old and old.sampled)
-            new = verdict_on(self._results, self._index.whistle(whistle), answer, sampled=sampled)
-            save_verdict(self._results.folder, new)
-            self._verdicts[whistle] = new
-        if old and not (new and new.subject == old.subject):  # taken back, or on an earlier run's contour
-            save_verdict(self._results.folder, old, withdrawn=True)
-            if not new:
-                del self._verdicts[whistle]
+    def next_call(self) -> int | None:
+        """The call that the sample asks for. It stays the same until it is judged."""
+        counts, sizes = self._counts(), self._sizes
+        if not len(waiting := np.flatnonzero(counts["judged"] < sizes)):
+            return None
+        luck = np.random.default_rng(counts["drawn"].sum()).random(STRATA)  # so that the order gives no hint
+        wanted = 1 / np.count_nonzero(sizes) + sizes / sizes.sum()  # half evenly, and half where most calls are
+        queue = self._queues[waiting[((counts["drawn"] + luck) / wanted)[waiting].argmin()]]
+        return next(int(call) for call in queue if call not in self._index.corrections.verdict_of)
 
     def progress(self) -> Json:
-        judged = np.flatnonzero(np.isin(self._numbers, list(self._verdicts)))
-        verdicts = [self._verdicts[number] for number in self._numbers[judged].tolist()]
-        real, sure, sampled = (
-            np.array([(each.answer == "whistle", each.answer != "unsure", each.sampled) for each in verdicts], bool)
-            .reshape(-1, 3)
-            .T
-        )
-
-        def count(chosen: np.ndarray) -> np.ndarray:
-            return np.bincount(self._strata[judged[chosen]], minlength=STRATA)
-
-        sizes, drawn = np.array([len(queue) for queue in self._queues]), count(sampled)
-        waiting = [stratum for stratum in range(STRATA) if count(sure | ~sure)[stratum] < sizes[stratum]]
-        following = None
-        if waiting:
-            luck = np.random.default_rng(len(verdicts)).random(STRATA)  # so that the order gives no hint
-            wanted = 1 / np.count_nonzero(sizes) + sizes / sizes.sum()  # half evenly, and half where most whistles are
-            queue = self._queues[min(waiting, key=lambda stratum: (drawn[stratum] + luck[stratum]) / wanted[stratum])]
-            following = next(int(number) for number in queue if number not in self._verdicts)
+        index, counts = self._index, self._counts()
+        found = {number: index.corrector.anchored[each] for number, each in index.log.verdicts.items()}
+        lost = [number for number, at in found.items() if not (at and at.matches)]
         return {
-            "next": following,
-            "whistles": int(sizes.sum()),
-            "judged": len(self._verdicts),
-            "sampled": int(drawn.sum()),
-            "unmatched": self._unmatched,
-            "precision": precision(sizes, count(sure), count(real), count(sure & sampled), count(real & sampled)),
+            "next": self.next_call(),
+            "calls": int(self._sizes.sum()),
+            "judged": int(counts["judged"].sum()),
+            "sampled": int(counts["drawn"].sum()),
+            "drawn": len(index.corrections.drawn),
+            "unmatched": sum(number not in index.corrections.whistles_of for number in lost),
+            "precision": precision(self._sizes, *map(counts.get, ("sure", "real", "drawn_sure", "drawn_real"))),
+            "recall": recall(index),
         }
+
+
+def population_digest(start_s: np.ndarray, confidence: np.ndarray) -> str:
+    return f"{zlib.crc32(np.nan_to_num([start_s, confidence]).round(3).tobytes()):08x}"
+
+
+def recall(index: Index) -> Json | None:
+    """The share of the calls in fully annotated stretches that the tracer had found, with Jeffreys' 95% interval."""
+    found, length_s = dict[tuple[int, str], bool](), 0.0
+    for _, stretch, part in placed_stretches(index.anchors, index.log):
+        length_s += stretch.end_s - stretch.start_s
+        near = index.between(part.recording, part.in_recording(stretch.start_s), part.in_recording(stretch.end_s))
+        for call in counted(sounding(near, stretch, part))["call"].dropna():
+            found[call, part.hydrophone] = call <= index.corrector.last["call"] or _was_split_off(index, call)
+    if not length_s:
+        return None
+    hits = sum(found.values())
+    low, high = special.betaincinv(hits + 0.5, len(found) - hits + 0.5, [0.025, 0.975])
+    return {"found": hits, "calls": len(found), "seconds": length_s, "low": low, "high": high}
+
+
+def _was_split_off(index: Index, call: int) -> bool:
+    """Whether a call that the review added had been traced as part of another."""
+    return index.log.verdicts[call - index.corrector.last["call"]].apart
 
 
 def precision(
     sizes: np.ndarray, known: np.ndarray, known_real: np.ndarray, drawn: np.ndarray, drawn_real: np.ndarray
 ) -> list[Json]:
-    """Return the share of real whistles above each stratum's lower edge, with a 95% interval.
+    """Return the share of real calls above each stratum's lower edge, with a 95% interval.
 
-    Every argument counts by stratum. Whistles with a verdict count as it says. The rest are estimated from those of
+    Every argument counts by stratum. Calls with a verdict count as it says. The rest are estimated from those of
     their stratum that were `drawn` at random, never from those that someone picked. The interval is from the posterior
     of each stratum's share under Jeffreys' prior, for a finite population.
     """

@@ -18,26 +18,20 @@ from pydantic import TypeAdapter, ValidationError
 
 from stenella.errors import StenellaError
 from stenella.pages.report.page import STATIC, to_json
-from stenella.pages.viewer.app import App, stamp_of
+from stenella.pages.viewer.app import EDITS, QUESTIONS, App, stamp_of
+from stenella.pages.viewer.saving import Saver
 from stenella.results.loading import StoredResults
 
 _OWN = Path(__file__).parent / "static"
 _ASSETS = {
     "/": _OWN / "index.html",
     **{f"/{name}": STATIC / name for name in ("style.css", "vendor/d3.min.js", "draw.js", "figures.js")},
-    **{f"/{name}": _OWN / name for name in ("viewer.css", "lanes.js", "panels.js", "viewer.js")},
+    **{f"/{path.name}": path for path in _OWN.iterdir() if path.suffix in (".css", ".js")},
 }
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _ROUTES = {
-    ("GET", "/api/run"): "run",
-    ("GET", "/api/recording"): "recording",
-    ("GET", "/api/whistles"): "whistles",
-    ("GET", "/api/neighbour"): "neighbour",
-    ("GET", "/api/call"): "call",
-    ("GET", "/api/review"): "review",
-    ("GET", "/api/tile"): "tile",
-    ("GET", "/api/sound"): "sound",
-    ("POST", "/api/verdict"): "verdict",
+    **{("GET", f"/api/{name}"): name for name in QUESTIONS},
+    **{("POST", f"/api/{name}"): name for name in EDITS},
 }
 _BINARY_TYPES = {"tile": "image/jpeg", "sound": "audio/wav"}
 _HEADERS = {
@@ -47,7 +41,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, as an SSH tunnel may change it
-_BODY, _LONGEST_BODY = TypeAdapter(dict[str, Any]), 4096
+_BODY, _LONGEST_BODY = TypeAdapter(dict[str, Any]), 100_000
 
 
 class Viewer:
@@ -55,7 +49,8 @@ class Viewer:
 
     def __init__(self, results: StoredResults | str | Path, port: int) -> None:
         self._given = results  # results with no folder of their own last only while they are held
-        self._app = App(results.folder if isinstance(results, StoredResults) else Path(results))
+        self._saver = Saver(results.folder if isinstance(results, StoredResults) else Path(results).absolute())
+        self._app = App(self._saver)
         self._lock = threading.Lock()
         try:
             self._server = ThreadingHTTPServer(("127.0.0.1", port), lambda *given: _Handler(self._answer, *given))
@@ -81,17 +76,19 @@ class Viewer:
                 self._thread.join(0.5)
 
     def close(self) -> None:
+        """Stop serving, and return once the folder's tables hold every edit."""
         self._server.shutdown()
         self._server.server_close()
+        self._saver.finish()
 
     def _answer(self, name: str, arguments: dict[str, Any]) -> Any:
         """Return None if the results have changed under the page, whose whistle numbers are then wrong."""
         with self._lock:
-            if stamp_of(self._app.results.folder) != self._app.stamp:
-                self._app = App(self._app.results.folder)
+            if stamp_of(self._saver.folder) != self._app.stamp:
+                self._app = App(self._saver)
             if arguments.pop("stamp", self._app.stamp) != self._app.stamp:
                 return None
-            return getattr(self._app, name)(**arguments)
+            return self._app.answer(name, arguments)
 
 
 def view(results: StoredResults | str | Path, *, port: int = 0, browser: bool = True) -> Viewer:
@@ -158,7 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         else:
             if answer is None:
-                self._refuse(HTTPStatus.CONFLICT, "The results have changed. Load the page again.")
+                self._refuse(HTTPStatus.CONFLICT, "The results have been written again.")
             elif name in _BINARY_TYPES:
                 self._send(HTTPStatus.OK, _BINARY_TYPES[name], answer)
             else:

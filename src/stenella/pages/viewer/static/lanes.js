@@ -5,6 +5,15 @@ const LANE_MARGIN = { left: 50, right: 12, top: 5 };
 const TILES_AT_ONCE = 3;
 const TILES_KEPT = 600;
 const PICK_PIXELS = 14;
+const LANE_LEGEND = [
+  ["Whistle", "var(--whistle)"],
+  ["Harmonic", "var(--harmonic)"],
+  ["Pulsed", "var(--pulsed)"],
+  ["Machine", "var(--machine)"],
+  ["Edited", "var(--drawn)"],
+  ["Chosen", "var(--chosen)"],
+  ["Noise", "repeating-linear-gradient(90deg, var(--soft) 0 2px, transparent 0 5px)"],
+];
 
 // Fetches only what is in view now, so that a long drag leaves no queue behind it.
 class Tiles {
@@ -47,22 +56,33 @@ class Lanes {
     this.canvas = html("canvas");
     this.marks = html("div", { class: "marks" });
     this.playhead = html("div", { class: "playhead", hidden: "" });
-    host.append(this.canvas, this.marks, this.playhead);
+    this.pen = svg("svg", { class: "pen" });
+    host.append(this.canvas, this.marks, this.pen, this.playhead);
   }
 
-  draw({ recording, hydrophones, time_s, band_hz, whistles, chosen, heard }) {
+  draw({ recording, hydrophones, time_s, band_hz, inView, chosen, heard }) {
     const [width, height] = [this.host.clientWidth, this.host.clientHeight];
     const laneHeight = Math.floor((height - 40) / hydrophones.length);
+    const up = this.run.command === "locate" ? { domain: band_hz, ticks: () => [] } : frequencyAxis(band_hz);
     this.#plots = hydrophones.map((hydrophone, i) => {
       const bottom = i === hydrophones.length - 1 ? 40 : 0;
       const options = { margin: { ...LANE_MARGIN, bottom }, grid: "", name: `Hydrophone ${hydrophone}` };
-      const p = plot(width, laneHeight + bottom, timeAxis(time_s, recording.clock), frequencyAxis(band_hz), options);
+      const p = plot(width, laneHeight + bottom, timeAxis(time_s, recording.clock), up, options);
       Object.assign(p, { hydrophone, top: i * laneHeight + LANE_MARGIN.top });
-      p.whistles = whistles.filter(
+      p.untraced = inView.untraced;
+      p.whistles = inView.whistles.filter(
         (each) => each.hydrophone === hydrophone && each.end_s > time_s[0] && each.start_s < time_s[1],
       );
       const named = recording.hydrophones.length > 1;
       p.add(
+        shaded(p, inView.gaps, "gap", "Not recorded"),
+        shaded(p, inView.stretches, "annotated", "Fully annotated"),
+        p.untraced.map(({ call, start_s }) =>
+          line(p, [start_s, start_s], band_hz, {
+            class: `contour ${call === chosen?.call ? "chosen" : ""}`,
+            "data-call": call,
+          }),
+        ),
         p.whistles.map((each) => contour(p, each, this.#state(each, chosen))),
         named && tag(8, 17, hydrophone, { class: `tag light ${hydrophone === heard ? "heard" : ""}` }),
       );
@@ -92,6 +112,7 @@ class Lanes {
     return [
       whistle.whistle === chosen?.whistle ? "chosen" : chosenCall ? "called" : "",
       whistle.verdict === "noise" ? "rejected" : "",
+      whistle.drawn ? "drawn" : "",
       whistle.time_s ? "" : "boxed",
     ].join(" ");
   }
@@ -129,10 +150,22 @@ class Lanes {
     return keys;
   }
 
-  // What is under the pointer: {hydrophone, time_s, freq_hz, whistle}.
-  at(event) {
+  // Show what a tool is dragging over, or nothing.
+  sketch(tool, points = []) {
+    if (points.length < 2) return void this.pen.replaceChildren();
+    const [first, last, p] = [points[0], points.at(-1), points[0].plot];
+    const [from_hz, to_hz] = tool === "box" ? [first.freq_hz, last.freq_hz] : [p.y.invert(0), p.y.invert(p.height)];
+    const d =
+      tool === "draw"
+        ? path(p, ...["time_s", "freq_hz"].map((name) => points.map((each) => each[name])))
+        : path(p, [first.time_s, last.time_s, last.time_s, first.time_s], [from_hz, from_hz, to_hz, to_hz]) + "Z";
+    this.pen.replaceChildren(svg("path", { d, transform: `translate(${LANE_MARGIN.left},${p.top})` }));
+  }
+
+  // What is under the pointer, in the lane that it is over or in `lane`: {hydrophone, time_s, freq_hz, whistle, call}.
+  at(event, lane) {
     const box = this.host.getBoundingClientRect();
-    const p = this.#plots.findLast((each) => each.top <= event.clientY - box.top) ?? this.#plots[0];
+    const p = lane ?? this.#plots.findLast((each) => each.top <= event.clientY - box.top) ?? this.#plots[0];
     const [x, y] = [event.clientX - box.left - LANE_MARGIN.left, event.clientY - box.top - p.top];
     const distance = (each) => {
       if (each.time_s) return Math.min(...each.time_s.map((t, i) => Math.hypot(p.x(t) - x, p.y(each.freq_hz[i]) - y)));
@@ -141,7 +174,9 @@ class Lanes {
     };
     const near = p.whistles.map((each) => [distance(each), each]).filter(([pixels]) => pixels < PICK_PIXELS);
     const whistle = near.sort(([a], [b]) => a - b)[0]?.[1];
-    return { hydrophone: p.hydrophone, time_s: p.x.invert(x), freq_hz: p.y.invert(y), whistle, plot: p };
+    const untraced = p.untraced.filter((each) => Math.abs(p.x(each.start_s) - x) < PICK_PIXELS);
+    const call = d3.least(untraced, (each) => Math.abs(p.x(each.start_s) - x))?.call;
+    return { hydrophone: p.hydrophone, time_s: p.x.invert(x), freq_hz: p.y.invert(y), whistle, call, plot: p };
   }
 
   showPlayhead(time_s) {
@@ -151,19 +186,34 @@ class Lanes {
   }
 }
 
+// Those of these stretches that are on a lane's hydrophone, named where there is room.
+function shaded(p, stretches, kind, name) {
+  return stretches
+    .filter((each) => each.hydrophone === p.hydrophone)
+    .map(({ time_s }) => {
+      const [left, right] = time_s.map((each) => clamp(p.x(each), -2, p.width + 2));
+      return svg(
+        "g",
+        { class: kind },
+        svg("rect", { x: left, width: right - left, height: p.height }),
+        right - left > 110 && tag((left + right) / 2, 17, name, { "text-anchor": "middle" }),
+      );
+    });
+}
+
 // The whole recording in a strip. Its `mark(time_s)` shows the stretch that is in view.
 function overview(width, recording) {
-  const { start_s, end_s, whistles, effort_s } = recording;
-  const step_s = (end_s - start_s) / whistles.length;
+  const { start_s, end_s, calls, effort_s } = recording;
+  const step_s = (end_s - start_s) / calls.length;
   const across = timeAxis([start_s, Math.max(end_s, start_s + 1e-3)], recording.clock);
-  const up = { domain: [0, Math.max(...whistles, 1)], ticks: () => [] };
+  const up = { domain: [0, Math.max(...calls, 1)], ticks: () => [] };
   const p = plot(width, 60, across, up, {
     margin: { ...LANE_MARGIN, top: 0, bottom: 24 },
-    name: "Whistles through the recording",
+    name: "Calls through the recording",
   });
   const frame = svg("rect", { class: "window", y: 0.5, height: p.height - 1, rx: 2 });
   const analysed = effort_s.map((seconds) => (seconds ? up.domain[1] : 0));
-  p.add(bars(p, start_s, step_s, analysed, { class: "effort" }), bars(p, start_s, step_s, whistles), frame);
+  p.add(bars(p, start_s, step_s, analysed, { class: "effort" }), bars(p, start_s, step_s, calls), frame);
   p.mark = ([from_s, to_s]) => fill(frame, { x: p.x(from_s), width: Math.max(p.x(to_s) - p.x(from_s), 2) }, []);
   return p;
 }

@@ -2,37 +2,45 @@
 "use strict";
 
 const ANSWERS = {
-  y: ["whistle", "Whistle"],
+  y: ["whistle", "Call"],
   n: ["noise", "Noise"],
   m: ["machine", "Machine"],
   u: ["unsure", "Unsure"],
 };
 
+const KINDS = { whistle: "Whistle", pulsed: "Pulsed call", other: "Other call", machine: "Machine" };
+
 function helpPanel() {
   const tip = (what, how) => html("p", {}, html("b", {}, what), " ", how);
+  const { has_audio } = state.run;
+  const found = state.review.calls || state.run.recordings.some(({ calls }) => calls);
   return html(
     "div",
     { class: "help" },
-    html("h2", {}, "Choose a contour"),
-    tip("Click one", "to see it closely, hear it and judge it. The comma and full stop keys step through them."),
+    html("h2", {}, found ? "Choose a call" : "No calls were found"),
+    found && tip("Click one", "to see it closely. The comma and full stop keys step through them."),
     tip("Drag", "or use the arrow keys to move. Scroll to zoom, with Shift for frequency."),
-    tip("Space", "plays the chosen whistle, or what is in view. Slow it down to hear high ones."),
-    tip("R", "starts a review of a random sample, to measure the precision."),
+    has_audio && [
+      tip("Space", "plays the chosen whistle, or what is in view. Slow it down to hear high ones."),
+      tip("B", "lets you drag a box around a whistle that was missed. Every edit is saved at once, and Z undoes it."),
+      found && tip("R", "starts a review of a random sample, to measure the precision."),
+    ],
   );
 }
 
 // While a sample is reviewed the tracer's confidence is `hidden`, so that it does not lead the eye.
-function callPanel({ whistle, lanes, map: scene, verdict }, clock, width, height, hidden) {
+function callPanel({ whistle, lanes, map: scene, bearing }, clock, width, height, hidden) {
   const several = lanes.length > 1;
-  const noun = whistle.kind === "machine" ? "Machine sound" : whistle.harmonic_of == null ? "Whistle" : "Harmonic";
+  const { verdict } = whistle;
+  const noun = whistle.harmonic_of == null ? "Contour" : "Harmonic";
   const facts = [
-    several && `${noun} ${whistle.whistle} on ${whistle.hydrophone}`,
+    whistle.whistle != null && `${noun} ${whistle.whistle}${several ? ` on ${whistle.hydrophone}` : ""}`,
     moment(clock, whistle.start_s),
-    !hidden && whistle.confidence != null && `confidence ${number(whistle.confidence, 2)}`,
+    whistle.drawn ? "edited" : !hidden && whistle.confidence != null && `confidence ${number(whistle.confidence, 2)}`,
   ];
   const laneHeight = several
-    ? clamp(Math.floor((0.5 * height - 70) / lanes.length), 62, 120)
-    : clamp((height - 290) / 2, 140, 330);
+    ? clamp(Math.floor((0.5 * height - 90) / lanes.length), 62, 120)
+    : clamp((height - 330) / 2, 140, 330);
   return [
     html(
       "div",
@@ -40,13 +48,15 @@ function callPanel({ whistle, lanes, map: scene, verdict }, clock, width, height
       html(
         "div",
         { class: "heading" },
-        html("h2", {}, several && whistle.call != null ? `Call ${whistle.call}` : `${noun} ${whistle.whistle}`),
-        verdict && html("span", { class: "verdict" }, `Judged: ${verdict}`),
+        html("h2", {}, whistle.call == null ? "Machine sound" : `Call ${whistle.call}`),
+        verdict && html("span", { class: "verdict" }, `Judged: ${verdict === "whistle" ? "a call" : verdict}`),
       ),
       html("p", { class: "note" }, facts.filter(Boolean).join(" · ")),
     ),
+    isEditable() ? callControls(whistle) : [],
     several ? aligned(lanes, whistle, width, laneHeight) : closeUp(lanes[0], whistle, width, laneHeight),
-    scene ? located(scene, height - lanes.length * laneHeight - 160) : measured(whistle),
+    scene ? located(scene, height - lanes.length * laneHeight - (bearing ? 240 : 220)) : measured(whistle),
+    bearing ? html("p", { class: "note", id: "bearing" }, bearingText(bearing)) : [],
   ].flat();
 }
 
@@ -129,13 +139,24 @@ function delayCurve({ curve, delay_s, sigma_s, series }, own, width, height, mar
   return p.root;
 }
 
+function bearingText({ bearing_deg, azimuth_deg }) {
+  const azimuth = azimuth_deg == null ? "" : `; azimuth ${number(azimuth_deg)}°`;
+  return `Bearing ${number(bearing_deg, 1)}° from the array's axis${azimuth}.`;
+}
+
+function rivalsText(best, positions) {
+  const equals = positions.filter((each) => each.weight > 0.8 * best.weight).length;
+  if (equals > 1) return `; one of ${equals} solutions that the delays cannot tell apart`;
+  return positions.length > 1 ? `; the likeliest of ${positions.length}, at ${percent(best.weight)}` : "";
+}
+
 function located(scene, height) {
   const best = scene.positions.reduce((a, b) => (b.weight > a.weight ? b : a), scene.positions[0]);
   const places = (sigma) => (sigma < 0.095 ? 2 : sigma < 3 ? 1 : 0);
   const metres = (value, sigma) => `${number(value, places(sigma))} ± ${number(sigma, places(sigma))} m`;
   const text = best
     ? `East ${metres(best.x_m, best.sigma_x_m)}, north ${metres(best.y_m, best.sigma_y_m)}, up ${metres(best.z_m, best.sigma_z_m)}` +
-      (scene.positions.length > 1 ? `; the likeliest of ${scene.positions.length}, at ${percent(best.weight)}` : "") +
+      rivalsText(best, scene.positions) +
       (best.track == null ? "" : `; track ${best.track}`)
     : `Not located${scene.reason ? `: ${scene.reason}` : ""}.`;
   return [
@@ -159,7 +180,6 @@ function measured(whistle) {
     ["Inflections", whistle.inflections?.toString()],
     ["Steps", whistle.steps?.toString()],
     ["Species", whistle.species],
-    ["Label", whistle.label],
   ];
   return [
     html(
@@ -195,7 +215,7 @@ function precisionChart({ precision: points, sampled }, width) {
       svg(
         "title",
         {},
-        `${plural(kept, "whistle")} at ${threshold} or more: ${percent(precision)} real (95% interval ${percent(low)} to ${percent(high)})`,
+        `${plural(kept, "call")} at ${threshold} or more: ${percent(precision)} real (95% interval ${percent(low)} to ${percent(high)})`,
       ),
     );
   p.add(
@@ -216,12 +236,15 @@ function precisionChart({ precision: points, sampled }, width) {
   return p.root;
 }
 
-function progressText({ judged, sampled, whistles, unmatched, next }) {
+function progressLines({ judged, sampled, calls, unmatched, next, recall }) {
   const saved = judged
-    ? `${plural(judged, "verdict")} saved, ${number(sampled)} from the random sample of ${plural(whistles, "whistle")}.`
-    : `No verdicts yet on ${plural(whistles, "whistle")}.`;
+    ? `${number(judged)} of ${plural(calls, "traced call")} judged, ${number(sampled)} at random.`
+    : `No verdicts yet on ${plural(calls, "traced call")}.`;
   const kept = unmatched ? ` ${number(unmatched)} more, on contours of an earlier run, are kept.` : "";
-  return (
-    saved + kept + (next == null && whistles ? " None are left." : sampled ? " The band is the 95% interval." : "")
-  );
+  const left = next == null && calls ? " None are left." : sampled ? " The band is the 95% interval." : "";
+  if (!recall?.calls) return [saved + kept + left];
+  const { found, low, high, seconds } = recall;
+  const interval = `${percent(low)} to ${percent(high)}`;
+  const share = `${percent(found / recall.calls)} (${interval}): ${found} of ${recall.calls} in ${duration(seconds)}`;
+  return [saved + kept + left, `Recall ${share} fully annotated.`];
 }
