@@ -145,4 +145,5 @@ def test_a_spreadsheets_quoted_cell_may_hold_commas_quotes_and_lines(read, separ
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_no_break_space_in_a_name_is_a_space(read, encoding):
     table = read("name,x\nBuoy\u00a02,1\n\u00a0buoy 1\u00a0,2\n", "name", encoding=encoding)
+    assert list(table.text("name")) == ["Buoy 2", "buoy 1"]
     assert list(table.choices("name", ["Buoy\u00a01", "Buoy 2"])) == [1, 0]

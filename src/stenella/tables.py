@@ -32,6 +32,9 @@ _UNITS = ("m", "deg", "dd", "metres", "meters", "degrees")  # a header may add t
 _SECONDS = ("sec", "secs", "seconds")
 _OTHER_UNITS = ("km", "cm", "mm", "ft", "feet", "fathoms", "nmi", "ms", "msec", "us", "µs", "μs", "min", "khz", "fts")
 
+_NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
+_NAMES_OF_FILES = {"file", "files", "path", "relative_path", "recording"}  # these must stay as they are on the disk
+
 _UNIT_CELL = r"(?i)|-|[(\[]\D*[)\]]|m|s|m/s|hz|ppm|psu|utc|°c?|deg\w*"
 _THOUSANDS = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _PLAIN = r"[+-]?\d*{0}\d+(?:[eE][+-]?\d+)?"
@@ -195,7 +198,11 @@ def read_table(
     if missing := [column for column in required if column not in columns]:
         found = ", ".join(header)[:300]
         raise StenellaError(f"{name} has no column {', '.join(missing)}; its header reads: {found}")
-    return Table(name, cells.set_axis(columns, axis=1), dict(zip(columns, header, strict=True)), separator)
+    cells = cells.set_axis(columns, axis=1)
+    for column in set(columns) - _NAMES_OF_FILES if not isinstance(source, pd.DataFrame) else ():
+        if _NO_BREAK_SPACES.search("".join(cells[column].to_numpy())):
+            cells[column] = cells[column].map(with_plain_spaces).astype(object)
+    return Table(name, cells, dict(zip(columns, header, strict=True)), separator)
 
 
 def read_text(path: Path) -> str:
@@ -209,6 +216,11 @@ def read_text(path: Path) -> str:
     if match is None or "\0" in str(match)[:4096]:
         raise StenellaError(f"{path} is not a text table; save it as CSV")
     return unicodedata.normalize("NFC", str(match))
+
+
+def with_plain_spaces(text: str) -> str:
+    """Text that is pasted from a page or a document brings no-break spaces, which nobody can see."""
+    return _NO_BREAK_SPACES.sub(" ", text)
 
 
 def loose_name(name: str) -> str:

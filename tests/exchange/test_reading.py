@@ -122,6 +122,7 @@ def test_rocca_times_are_clock_times_and_may_repeat(tmp_path):
         ).encode(),
         "start_s;end_s;low_hz;high_hz;label\n1,5;2,25;100;200;Sénégal\n".encode(),
         "1.5\t2.25\tSénégal\n\\\t100\t200\n".encode(),
+        '"1.5"\t"2.25"\t"Sénégal"\n"\\"\t"100"\t"200"\n'.encode(),
         "\n1,5\t2,25\tSénégal\r\n\\\t100,0\t200,0\r\n".encode("utf-8-sig"),
     ],
 )

@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -59,3 +61,21 @@ def test_a_missing_scheduler_is_refused(deployment, tmp_path):
     pytest.importorskip("distributed")
     with pytest.raises(stenella.StenellaError, match="No Dask scheduler"):
         stenella.run(deployment.path, scheduler=str(tmp_path / "scheduler.json"))
+
+
+def test_workers_end_when_their_parent_is_killed():
+    script = (
+        "import os, time\n"
+        "from stenella.pipeline.workers import run_tasks\n"
+        "for _, pid in run_tasks(lambda _: time.sleep(0.05) or os.getpid(), range(10**6), workers=2):\n"
+        "    print(pid, flush=True)\n"
+    )
+    psutil, pids = pytest.importorskip("psutil"), set()
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        while len(pids) < 2:
+            pids.add(int(parent.stdout.readline()))
+        workers = [psutil.Process(pid) for pid in pids]
+        parent.kill()
+
+    _, left = psutil.wait_procs(workers, timeout=10)
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in left)

@@ -1,5 +1,6 @@
 r"""Audacity's labels: `start<TAB>end<TAB>label`, each with an optional next line `\<TAB>low<TAB>high`."""
 
+import csv
 import math
 import re
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pandas as pd
 from stenella.errors import StenellaError
 from stenella.exchange.marks import Mark
 from stenella.exchange.raven import as_text
+from stenella.tables import with_plain_spaces
 from stenella.whistles.boxes import Box
 
 _NUMBER = r"(-?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?)"  # Audacity writes the decimal mark of its language
@@ -20,13 +22,13 @@ _BAND = re.compile(rf"\\[\t ]+{_NUMBER}[\t ]+{_NUMBER}")
 
 def is_audacity(text: str) -> bool:
     """Whether the text starts with a label, or is empty, as an empty track is."""
-    first = text.lstrip().partition("\n")[0].strip()
+    first = _plain(text.lstrip().partition("\n")[0])
     return not first or bool(_LABEL.fullmatch(first))
 
 
 def read_audacity(path: Path, text: str) -> list[Mark]:
     marks: list[Mark] = []
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+    for number, line in enumerate(map(_plain, text.splitlines()), 1):
         if (band := _BAND.fullmatch(line)) and marks:
             low_hz, high_hz = map(_number, band.groups())  # −1 is unset
             box = Box(
@@ -46,6 +48,12 @@ def write_audacity(file: BinaryIO, sounds: pd.DataFrame) -> None:
     columns = (sounds[name].fillna(-1).tolist() for name in ("begin_s", "duration_s", "low_hz", "high_hz"))
     for begin_s, duration_s, low_hz, high_hz, label in zip(*columns, as_text(sounds["label"]), strict=True):
         file.write(f"{begin_s:.6f}\t{begin_s + duration_s:.6f}\t{label}\n\\\t{low_hz:.6f}\t{high_hz:.6f}\n".encode())
+
+
+def _plain(line: str) -> str:
+    """Audacity never quotes its times, so a line that starts with a quote was saved by a spreadsheet."""
+    line = with_plain_spaces(line).strip()
+    return "\t".join(next(csv.reader([line[:100_000]], delimiter="\t"))).strip() if line.startswith('"') else line
 
 
 def _number(text: str) -> float:

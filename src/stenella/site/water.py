@@ -101,7 +101,7 @@ def _depths_m(table: Table, lat: float) -> np.ndarray:
         depth_m = table.numbers("depth")
         table.check((depth_m < -5) | (depth_m > 11_000), "depth", "is not a depth; give metres below the surface")
         return depth_m
-    if "pressure" not in table:
+    if "pressure" not in table.headers:
         raise StenellaError(
             f"{table.name} has no column depth, in metres, or pressure, in decibars; "
             f"its header reads: {', '.join(table.headers.values())[:300]}"
