@@ -1,6 +1,7 @@
 """Runs that stop, disks that fill, and results that another program holds open."""
 
 import errno
+import gc
 import io
 import os
 import shutil
@@ -21,6 +22,8 @@ from stenella.weights import session
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Run a command in this process, and give its exit status and standard error."""
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(gc, "set_threshold", lambda _: None)
 
     def command(*words):
         monkeypatch.setattr(sys, "argv", ["stenella", *map(str, words)])
@@ -53,15 +56,18 @@ def stop(audio, folder, how):
 @contextmanager
 def held_open(path, monkeypatch):
     """Windows refuses to delete or replace a file that is open. Other systems are made to refuse it too."""
+
+    def refusing(original):
+        def method(*paths, **options):
+            if path in paths:
+                raise PermissionError(errno.EACCES, "The file is being used by another process")
+            return original(*paths, **options)
+
+        return method
+
     with path.open("rb"), monkeypatch.context() as changed:
         for name in ("replace", "unlink") if os.name != "nt" else ():
-
-            def refusing(*paths, original=getattr(Path, name), **options):
-                if path in paths:
-                    raise PermissionError(errno.EACCES, "The file is being used by another process")
-                return original(*paths, **options)
-
-            changed.setattr(Path, name, refusing)
+            changed.setattr(Path, name, refusing(getattr(Path, name)))
         yield
 
 
