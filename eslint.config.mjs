@@ -4,6 +4,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 const PAGES = "src/stenella/pages";
+const VENDORED = { d3: "readonly", Plot: "readonly" };
 const declared = readdirSync(PAGES, { recursive: true })
   .filter((name) => name.endsWith(".js") && !name.includes("vendor"))
   .flatMap((name) => readFileSync(`${PAGES}/${name}`, "utf8").split("\n"))
@@ -15,7 +16,7 @@ export default [
     files: [`${PAGES}/**/*.js`],
     languageOptions: {
       sourceType: "script",
-      globals: { ...globals.browser, ...Object.fromEntries(declared.map((name) => [name, "writable"])) },
+      globals: { ...globals.browser, ...VENDORED, ...Object.fromEntries(declared.map((name) => [name, "writable"])) },
     },
     rules: {
       ...js.configs.recommended.rules,

@@ -26,7 +26,7 @@ from stenella.results.health_table import health_notes, health_table
 from stenella.results.journal import Journal
 from stenella.results.loading import StoredResults
 from stenella.results.review_tables import apply_review, discard_traced_copies
-from stenella.results.schema import COLUMNS, SPECIES_TABLES
+from stenella.results.schema import CATALOG_FILES, COLUMNS, SPECIES_TABLES
 from stenella.settings.run import RunSettings
 from stenella.settings.site import SiteSettings
 from stenella.times import iso
@@ -61,6 +61,7 @@ def finish(
     write_run(folder, run)  # without digests, which do not hold while the tables are replaced
     run["notes"] += _unused(settings)
     discard_traced_copies(folder)
+    run["notes"] += _discard_catalog(folder)
     tables = _tabulate(folder, journal, inputs, settings, progress)
     run["counts"] = dict(tables.counts)
     failed = _list_files(folder, inputs, tables.problems, run)
@@ -82,6 +83,14 @@ def finish(
 def _unused(settings: RunSettings) -> list[str]:
     given = [name for name in SiteSettings.model_fields if name in settings.model_fields_set and not settings.array]
     return [f"--{name.replace('_', '-')} has no effect without --array: nothing was located." for name in given]
+
+
+def _discard_catalog(folder: Path) -> list[str]:
+    """Its call numbers will no longer hold. The names that were given to types are kept with the verdicts."""
+    stale = [path for name in CATALOG_FILES if (path := folder / name).exists()]
+    for path in stale:
+        path.unlink()
+    return ["The calls were numbered afresh, so run `stenella catalog` again."] * bool(stale)
 
 
 def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, progress: Progress) -> CallTables:

@@ -6,6 +6,7 @@ RUN = "run.json"
 REPORT = "report.html"
 JOURNAL = "spans.sqlite"
 SUMMARY = "summary.json"
+CATALOG_FILES = ("types.csv", "catalog.json")
 VERDICTS = "verdicts.jsonl"
 
 _PLACE = ("x_m", "y_m", "z_m", "sigma_x_m", "sigma_y_m", "sigma_z_m")
