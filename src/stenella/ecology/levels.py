@@ -18,6 +18,7 @@ from scipy import fft
 
 from stenella import dsp
 from stenella.records import Channel, Contour
+from stenella.results.activity import ranges
 from stenella.settings.tracing import Scale
 
 MICROPASCAL, FULL_SCALE = "1 uPa", "full scale"  # the values of a table's `db_re` column
@@ -30,6 +31,11 @@ _MAIN_LOBE_BINS = 2.5  # on each side of a steady tone, in a Hann window
 _PULSED_SNR = 2.0  # a bin belongs to a pulsed call if its mean power over the call is this many times the background
 _FRAMES_AT_ONCE = 64  # so that they stay in the processor's cache
 _NOMINAL = (1, 1.25, 1.6, 2, 2.5, 3.15, 4, 5, 6.3, 8)  # the customary names of a decade's bands
+
+
+def level_unit(db_re: str) -> str:
+    """The unit of a table's levels, as a figure names it."""
+    return "dB re 1 µPa" if db_re == MICROPASCAL else "dB re full scale"
 
 
 def band_numbers(scale: Scale) -> np.ndarray:
@@ -92,7 +98,10 @@ def with_levels(channel: Channel, contours: Sequence[Contour]) -> list[Contour]:
             raised[: math.ceil(channel.band_hz[0] / channel.bin_hz)] = False
             mean_power[index] = own[raised].sum() if contour.harmonic_of is None else 0
     levels_db = _decibels(mean_power).round(2).tolist()
-    return [replace(contour, level_db=level_db) for contour, level_db in zip(contours, levels_db, strict=True)]
+    return [
+        replace(contour, level_db=None if math.isnan(level_db) else level_db)
+        for contour, level_db in zip(contours, levels_db, strict=True)
+    ]
 
 
 def _along(
@@ -110,9 +119,8 @@ def _along(
         ends_hz.append(np.interp(time_s, contour.time_s, contour.freq_hz))
     ends = np.concatenate(ends_hz, axis=1) / channel.bin_hz
     first = np.ceil(ends.min(axis=0) - _MAIN_LOBE_BINS).astype(int).clip(0, len(noise) - 1)
-    widths = np.floor(ends.max(axis=0) + _MAIN_LOBE_BINS).astype(int).clip(0, len(noise) - 1) - first + 1
-    point = np.repeat(np.arange(len(first)), widths)
-    bins = np.arange(len(point)) + (first + widths - np.cumsum(widths))[point]
+    last = np.floor(ends.max(axis=0) + _MAIN_LOBE_BINS).astype(int).clip(0, len(noise) - 1)
+    point, bins = ranges(first, last + 1)
     return np.bincount(point, power[rows[point], bins] - noise[bins])
 
 

@@ -1,30 +1,27 @@
-"""Matplotlib figures for notebooks and papers. `Results` offers each as a method."""
+"""Matplotlib figures of spectrograms, delays and positions. `Results` offers each as a method."""
+
+from datetime import datetime
+from numbers import Real
 
 import numpy as np
+import pandas as pd
 
+from stenella.ecology.daylight import LocalClock
 from stenella.errors import StenellaError
+from stenella.pages.canvas import Axes, Figure, clock_axis, matplotlib, new_axes, pyplot
+from stenella.pages.presence_plots import Plotted, activity
 from stenella.pages.spectrogram import PALETTE, RANGE_DB, Spectrogram, decibels
-from stenella.results.activity import counted, effort_between, time_edges
 from stenella.results.loading import StoredResults
 from stenella.results.lookup import rows_by
 from stenella.results.map_lines import track_rows
-
-try:
-    from matplotlib import pyplot
-    from matplotlib.axes import Axes
-    from matplotlib.collections import EllipseCollection
-    from matplotlib.colors import ListedColormap
-    from matplotlib.figure import Figure
-except ImportError as error:
-    raise StenellaError('Plots need matplotlib: pip install ".[plot]" in the project.') from error
 
 _ELLIPSE_SIGMAS = 2.4477  # holds 95% of a two-dimensional Gaussian
 _OPENING_FRAMES, _MOST_FRAMES = 750, 75_000
 _MOST_PAIRS = 10
 
 
-def overview(results: StoredResults) -> Figure:
-    busiest = results.whistles["recording"].mode()
+def overview(results: StoredResults, plotted: Plotted) -> Figure:
+    busiest = plotted.survey.calls["recording"].mode()
     recording = busiest.iloc[0] if len(busiest) else next(iter(results.run["recordings"]), "")
     panels = {
         "spectrogram": len(results.timeline),
@@ -41,17 +38,18 @@ def overview(results: StoredResults) -> Figure:
     if "spectrogram" in axes:
         spectrogram(results, *results.choose(recording), None, None, axes["spectrogram"])
     if "activity" in axes:
-        activity(results, recording, axes["activity"])
+        activity(plotted, recording, axes["activity"])
     if "delays" in axes:
-        delays(results, recording, axes["delays"])
+        delays(results, recording, plotted.clock(recording), axes["delays"])
     if "map" in axes:
         chart(results, axes["map"])
     return figure
 
 
 def spectrogram(
-    results: StoredResults, recording: str, hydrophone: str, start_s: float | None, end_s: float | None, ax: Axes | None
+    results: StoredResults, recording: str, hydrophone: str, start: object, end: object, ax: Axes | None
 ) -> Axes:
+    start_s, end_s = (_time_s(each, results.origin(recording)) for each in (start, end))
     whistles, frame_s = results.whistles, results.scale.frame_s
     whistles = whistles[(whistles["recording"] == recording) & (whistles["hydrophone"] == hydrophone)]
     if start_s is None:
@@ -61,13 +59,13 @@ def spectrogram(
         end_s = float(np.fmin(start_s + _OPENING_FRAMES * frame_s, last_s))
     if not frame_s <= end_s - start_s <= _MOST_FRAMES * frame_s:
         raise StenellaError(f"Choose a stretch of {frame_s:g} to {_MOST_FRAMES * frame_s:g} s. The viewer shows any.")
-    ax = ax or _new_axes(9, 3.2)
+    ax = ax or new_axes(9, 3.2)
     top_hz = results.highest_hz(recording)
     if len(results.timeline):
         sound = Spectrogram.of(results, recording, hydrophone, (0, top_hz))
         levels_db = decibels(sound.power(start_s, end_s, int(min(4 * (end_s - start_s) / frame_s, 2000))))
         extent = (start_s, end_s, 0, top_hz / 1000)
-        colours = ListedColormap(PALETTE / 255)
+        colours = matplotlib.colors.ListedColormap(PALETTE / 255)
         ax.imshow(levels_db.T, colours, aspect="auto", origin="lower", extent=extent, clim=RANGE_DB)
     shown = whistles[(whistles["end_s"] > start_s) & (whistles["start_s"] < end_s)]
     machines = set(shown["whistle"][shown["kind"] == "machine"])
@@ -77,36 +75,23 @@ def spectrogram(
     return ax
 
 
-def activity(results: StoredResults, recording: str, ax: Axes | None) -> Axes:
-    ax = ax or _new_axes(9, 3)
-    effort, whistles = (table[table["recording"] == recording] for table in (results.effort, counted(results.whistles)))
-    if len(known := effort if len(effort) else whistles):
-        edges_s = time_edges(known["start_s"].min(), known["end_s"].max(), 60)
-        counts = np.histogram(whistles["start_s"], edges_s)[0].astype(float)
-        if len(effort):
-            minutes = effort_between(effort, edges_s) / 60
-            counts = np.divide(counts, minutes, out=np.full(len(counts), np.nan), where=minutes > 0)
-        ax.stairs(counts, edges_s, fill=True, color="#0d7f8c")
-    ax.set(xlabel="Time (s)", ylabel="Whistles a minute" if len(effort) else "Whistles")
-    return ax
-
-
-def delays(results: StoredResults, recording: str, ax: Axes | None) -> Axes:
-    ax = ax or _new_axes(9, 3.5)
+def delays(results: StoredResults, recording: str, clock: LocalClock, ax: Axes | None) -> Axes:
+    ax = ax or new_axes(9, 3.5)
     pairs = rows_by(own := results.delays[results.delays["recording"] == recording], "reference", "hydrophone")
-    for pair, places in pairs.items():
-        rows = own.iloc[places]
-        ax.plot(rows["time_s"], 1000 * rows["delay_s"], ".", markersize=4, label=_plain(" to ".join(pair)))
+    on_axis = clock_axis(ax, clock)
+    for pair, indices in pairs.items():
+        rows = own.iloc[indices]
+        ax.plot(on_axis(rows["time_s"].to_numpy(float)), 1000 * rows["delay_s"], ".", markersize=4, label=_plain(" to ".join(pair)))
     if 0 < len(pairs) <= _MOST_PAIRS:
         ax.legend(fontsize="x-small", ncols=3)
-    ax.set(xlabel="Time (s)", ylabel="Delay (ms)")
+    ax.set(ylabel="Delay (ms)")
     return ax
 
 
 def chart(results: StoredResults, ax: Axes | None) -> Axes:
-    ax = ax or _new_axes(7, 7)
+    ax = ax or new_axes(7, 7)
     positions = results.positions.dropna(subset=["x_m", "y_m"])
-    places_m = positions[["x_m", "y_m"]].to_numpy(float)
+    points_m = positions[["x_m", "y_m"]].to_numpy(float)
     colours = [_colour(track) for track in positions["track"].to_numpy(float, na_value=np.nan)]
     if len(positions):
         sigma_x, sigma_y, correlation = np.nan_to_num(
@@ -117,13 +102,13 @@ def chart(results: StoredResults, ax: Axes | None) -> Axes:
         short_m, long_m = 2 * _ELLIPSE_SIGMAS * np.sqrt(variances.clip(0)).T
         angles = np.degrees(np.arctan2(directions[:, 1, 1], directions[:, 0, 1]))
         looks = {"facecolors": "none", "edgecolors": colours, "linewidths": 0.6, "alpha": 0.4}
-        ellipses = EllipseCollection(
-            long_m, short_m, angles, units="xy", offsets=places_m, offset_transform=ax.transData, **looks
+        ellipses = matplotlib.collections.EllipseCollection(
+            long_m, short_m, angles, units="xy", offsets=points_m, offset_transform=ax.transData, **looks
         )
         ax.add_collection(ellipses, autolim=False)
         ax.scatter(
-            places_m[:, 0],
-            places_m[:, 1],
+            points_m[:, 0],
+            points_m[:, 1],
             s=8,
             c=colours,
             alpha=0.2 + 0.8 * positions["weight"].fillna(1).to_numpy(float),
@@ -141,8 +126,20 @@ def chart(results: StoredResults, ax: Axes | None) -> Axes:
     return ax
 
 
-def _new_axes(width: float, height: float) -> Axes:
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+def _time_s(time: object, origin: datetime | None) -> float | None:
+    """Seconds as they are given, or those from the origin to a clock time."""
+    if time is None or isinstance(time, Real):
+        return None if time is None else float(time)
+    if origin is None:
+        raise StenellaError("This recording has no date. Give seconds from its start.")
+    try:
+        stamp = pd.Timestamp(time)
+    except (ValueError, TypeError):
+        raise StenellaError(f"{time!r} is neither seconds nor a clock time such as 2024-06-30T14:05:00Z.") from None
+    if bool(stamp.tzinfo) != bool(origin.tzinfo):
+        wanted = "a zone, such as a final Z for UTC" if origin.tzinfo else "no zone, as the recorder's is unknown"
+        raise StenellaError(f"Give {time} with {wanted}.")
+    return (stamp - origin).total_seconds()
 
 
 def _colour(track: float) -> str:

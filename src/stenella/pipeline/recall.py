@@ -94,10 +94,10 @@ def _test_clip(
 
 
 def _probe_band(channel: Channel) -> tuple[float, float]:
-    """4 to 20 kHz for dolphins, and the like part of any other band."""
+    """5 to 22.5 kHz for dolphins, and the like part of any other band."""
     low_hz, high_hz = channel.band_hz
-    bottom_hz = min(max(1.6 * low_hz, 6 * channel.bin_hz), low_hz + 0.2 * (high_hz - low_hz))
-    return bottom_hz, min(5 * bottom_hz, high_hz - 0.1 * (high_hz - low_hz))
+    bottom_hz = min(max(2 * low_hz, 6 * channel.bin_hz), low_hz + 0.2 * (high_hz - low_hz))
+    return bottom_hz, min(4.5 * bottom_hz, high_hz - 0.1 * (high_hz - low_hz))
 
 
 def _draw_probes(

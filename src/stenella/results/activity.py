@@ -1,4 +1,4 @@
-"""Whistles against effort: what counts as one whistle, and how much time was analysed when."""
+"""Which contours count, and arithmetic on stretches of time, such as how much was analysed when."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pandas as pd
 from stenella.results.lookup import rows_by
 
 _STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400)
-_DAY_S, _HOUR_S = 86_400, 3600
+_DAY_S = 86_400
 
 
 def counted(whistles: pd.DataFrame) -> pd.DataFrame:
@@ -48,13 +48,24 @@ def merged(start_s: np.ndarray, end_s: np.ndarray, within_s: float = 0.0) -> tup
     return np.append(start_s[:1], start_s[breaks + 1]), np.append(reach_s[breaks], reach_s[-1:])
 
 
-def effort_by_hour(start_epoch_s: np.ndarray, end_epoch_s: np.ndarray) -> np.ndarray:
-    """Return the seconds of these stretches of clock time that fall in each hour of the day."""
+def ranges(firsts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return every whole number in these half-open ranges, after the index of the range that it comes from."""
+    sizes = (stops - firsts).clip(0)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, np.arange(len(owners)) + (firsts + sizes - np.cumsum(sizes))[owners]
 
-    def in_hour(epoch_s: np.ndarray, hour: int) -> np.ndarray:
-        return epoch_s // _DAY_S * _HOUR_S + np.clip(epoch_s % _DAY_S - hour * _HOUR_S, 0, _HOUR_S)
 
-    return np.array([(in_hour(end_epoch_s, hour) - in_hour(start_epoch_s, hour)).sum() for hour in range(24)])
+def split_at_steps(
+    start_s: np.ndarray, end_s: np.ndarray, first_s: float, step_s: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut stretches at even steps, of which number 0 starts at `first_s`.
+
+    Returns each piece's stretch, step and length in seconds. Pieces of under a millisecond are rounding, and left out.
+    """
+    start_s, end_s = start_s - first_s, end_s - first_s
+    stretches, steps = ranges(np.floor(start_s / step_s).astype(int), np.ceil(end_s / step_s).astype(int))
+    seconds = np.minimum(end_s[stretches], (steps + 1) * step_s) - np.maximum(start_s[stretches], steps * step_s)
+    return stretches[seconds > 1e-3], steps[seconds > 1e-3], seconds[seconds > 1e-3]
 
 
 def covered_s(effort: pd.DataFrame) -> dict[str, float]:

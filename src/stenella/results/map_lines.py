@@ -7,7 +7,7 @@ from stenella.results.lookup import rows_by
 
 
 def track_rows(tracks: pd.DataFrame) -> list[np.ndarray]:
-    """Return the places in the table of each track's rows. A track and its mirror images are apart."""
+    """Return the indices of each track's rows. A track and its mirror images are apart."""
     keys = [name for name in ("recording", "track", "side", "solution") if name in tracks]
     return list(rows_by(tracks[keys].astype(object).fillna(""), *keys).values())
 
@@ -16,7 +16,7 @@ def hyperbola(reference_m: np.ndarray, other_m: np.ndarray, farther_m: float, z_
     """Return (point, xy): where, at height `z_m`, a source is `farther_m` further from `other_m` than the reference.
 
     Each range from the reference gives a circle about each hydrophone, and the curve joins their crossings. It is
-    empty for hydrophones one above the other, and for a delay that no place at that height could give.
+    empty for hydrophones one above the other, and for a delay that no point at that height could give.
     """
     baseline_m = other_m[:2] - reference_m[:2]
     length_m = np.hypot(*baseline_m)

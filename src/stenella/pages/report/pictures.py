@@ -19,9 +19,12 @@ _SCENE_REACH, _EXAMPLE_REACH = 2000, 200  # whistles are numbered in order of ti
 _MOST_OUTLINES = 300  # in one picture
 
 
-def pictures(results: StoredResults, tally: WhistleTally) -> tuple[Json | None, list[Json], list[str]]:
-    """Return the scene, the gallery, and what kept any sound from being shown."""
-    if not tally.edges_s:
+def pictures(results: StoredResults, tally: WhistleTally, earlier: Json) -> tuple[Json | None, list[Json], list[str]]:
+    """Return the scene, the gallery, and what kept any sound from being shown.
+
+    Where the audio is no longer at hand, as when its disk is unplugged, the `earlier` report's images are kept.
+    """
+    if not (tally.whistles.total or tally.machines.total or len(results.effort)):
         return None, [], []
     sample = tally.whistles.rows if tally.whistles.total else tally.machines.rows
     lanes = _scene(results, tally, sample)
@@ -43,16 +46,22 @@ def pictures(results: StoredResults, tally: WhistleTally) -> tuple[Json | None, 
     whistles = dict(zip(shown, shapes.records(nearby.iloc[shown]), strict=True))
     contours = results.contours_of(whistle["whistle"] for whistle in whistles.values()) if whistles else {}
     problems: list[str] = []
+    drawn = [*(earlier.get("scene") or {}).get("pictures", ()), *earlier.get("gallery", ())]
+    images = {_key(picture): picture.get("image") for picture in drawn}
     for each, rows in zip(lanes + gallery, inside, strict=True):
         step_s = 2 * (each["end_s"] - each["start_s"]) / each["columns"]
         each["whistles"] = shapes.outlines([whistles[row] for row in rows], contours, step_s)
-        each["clock"] = tally.clocks.get(each["recording"])
         if len(results.timeline):
             try:
                 each["image"] = _image(results, each)
             except StenellaError as error:
-                problems = [f"Some spectrograms could not be drawn. {error}"]
-    return {"recording": lanes[0]["recording"], "clock": lanes[0]["clock"], "pictures": lanes}, gallery, problems
+                each["image"] = images.get(_key(each))
+                problems = problems if each["image"] else [f"Some spectrograms could not be drawn. {error}"]
+    return {"recording": lanes[0]["recording"], "pictures": lanes}, gallery, problems
+
+
+def _key(picture: Json) -> tuple[object, ...]:
+    return picture["recording"], picture["hydrophone"], picture["start_s"], picture["end_s"], *picture["band_hz"]
 
 
 def _image(results: StoredResults, picture: Json) -> str:
@@ -66,11 +75,11 @@ def _scene(results: StoredResults, tally: WhistleTally, sample: pd.DataFrame) ->
     if len(sample):
         recordings = pd.factorize(sample["recording"])[0]
         starts_s = sample["start_s"].to_numpy()
-        places_s = starts_s + recordings * (np.ptp(starts_s) + length_s)
-        order = np.argsort(places_s)
+        offsets_s = starts_s + recordings * (np.ptp(starts_s) + length_s)  # the recordings, end to end
+        order = np.argsort(offsets_s)
         clarity = sample["confidence"].fillna(1) * sample["snr_db"].fillna(1).clip(1, 20)
         merit = np.append(0, np.cumsum(((sample["end_s"] - starts_s) ** 2 * clarity).to_numpy(float)[order]))
-        reach = np.searchsorted(places_s[order], places_s[order] + 0.85 * length_s)
+        reach = np.searchsorted(offsets_s[order], offsets_s[order] + 0.85 * length_s)
         first = sample.iloc[order[np.argmax(merit[reach] - merit[:-1])]]
     else:
         first = results.effort.iloc[0]
@@ -98,10 +107,10 @@ def _examples(tally: WhistleTally) -> list[Json]:
         return machines
     sample = tally.whistles.rows
     confidence = np.nan_to_num(sample["confidence"].to_numpy(float), nan=1)
-    luck = np.random.default_rng(0).uniform(0, 0.01, len(sample))
+    jitter = np.random.default_rng(0).uniform(0, 0.01, len(sample))
     rows: list[int] = []
     for wanted in np.linspace(confidence.max(), confidence.min(), min(_EXAMPLES - len(machines), len(sample))):
-        distance = np.abs(confidence - wanted) + luck
+        distance = np.abs(confidence - wanted) + jitter
         distance[rows] = np.inf
         rows.append(int(distance.argmin()))
     return shapes.records(sample.iloc[sorted(rows, key=lambda row: -confidence[row])], WHISTLE_COLUMNS) + machines

@@ -20,7 +20,7 @@ WHISTLE_COLUMNS = (
 POSITION_COLUMNS = ("x_m", "y_m", "sigma_x_m", "sigma_y_m", "corr_xy", "weight", "track")
 _CLOSE_UP_FRAMES = (80, 1500)  # the least and the most
 _ROOM_BINS = 32  # at least, above and below a whistle in a close-up
-_MOST_PLACES = 300  # on a moving hydrophone's path
+_MOST_POINTS = 300  # on a moving hydrophone's path
 
 
 def records(table: pd.DataFrame, columns: tuple[str, ...] | None = None) -> list[Json]:
@@ -67,11 +67,11 @@ def close_up(results: StoredResults, whistle: Json, delay_s: float = 0.0) -> Jso
 
 
 def hydrophone_paths(hydrophones: pd.DataFrame) -> list[Json]:
-    """Each hydrophone's place, or its thinned path if it moves."""
+    """Each hydrophone's position, or its thinned path if it moves."""
     paths = []
     for name, rows in rows_by(hydrophones, "hydrophone").items():
-        places = hydrophones.iloc[rows][["x_m", "y_m"]].drop_duplicates().to_numpy(float)
-        x_m, y_m = places[np.linspace(0, len(places) - 1, min(len(places), _MOST_PLACES)).astype(int)].T
+        points = hydrophones.iloc[rows][["x_m", "y_m"]].drop_duplicates().to_numpy(float)
+        x_m, y_m = points[np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS)).astype(int)].T
         paths.append({"name": name, "x_m": x_m.round(3), "y_m": y_m.round(3)})
     return paths
 

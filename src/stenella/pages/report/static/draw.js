@@ -1,5 +1,6 @@
-// The drawing kit of the report and the viewer: elements, numbers, axes and marks.
+// The drawing kit of the report and the viewer: elements, numbers, and plots on D3's scales and axes.
 // Text only ever enters a page as text nodes and attribute values, never as markup.
+/* global d3 */
 "use strict";
 
 const SERIES = 8; // colours --series-0 to --series-7 in style.css
@@ -47,7 +48,8 @@ function duration(seconds) {
   return seconds < 7200 ? `${brief(seconds / 60)} min` : `${brief(seconds / 3600)} h`;
 }
 
-// A clock is {epoch_s, utc}: the time of second 0, with a recorder's own time written as if it were UTC.
+// A clock is {epoch_s, utc} or {epoch_s, zone}: what it shows at second 0, written as if that were UTC.
+const zoneOf = (clock) => clock.zone ?? (clock.utc ? "UTC" : "");
 const iso = (clock, time_s) => new Date(Math.round((clock.epoch_s + time_s) * 1000)).toISOString();
 
 function elapsed(time_s, digits = 0) {
@@ -58,7 +60,7 @@ function elapsed(time_s, digits = 0) {
 }
 
 const moment = (clock, time_s) =>
-  clock ? iso(clock, time_s).slice(0, 21).replace("T", " ") + (clock.utc ? " UTC" : "") : `${number(time_s, 1)} s`;
+  clock ? `${iso(clock, time_s).slice(0, 21).replace("T", " ")} ${zoneOf(clock)}`.trim() : `${number(time_s, 1)} s`;
 
 // Axes. One is {domain, label, ticks(count) -> [[value, text]]}.
 
@@ -70,62 +72,62 @@ function extent(values, margin = 0) {
   return [low - room, high + room];
 }
 
-function roundStep(rough) {
-  const power = 10 ** Math.floor(Math.log10(rough));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
-}
-
-function multiples([low, high], step) {
-  const first = Math.ceil(low / step - 1e-9);
-  return Array.from(
-    { length: Math.max(Math.floor(high / step + 1e-9) - first + 1, 0) },
-    (_, i) => (first + i) * step + 0,
-  );
-}
-
 const decimals = (step) => clamp(Math.ceil(-Math.log10(step) - 1e-9), 0, 9);
 
+// About `count` ticks, but at least two, since one number gives no scale.
+function enough(count, ticks) {
+  const counts = d3.range(Math.round(count), Math.round(count) + 8);
+  return ticks(counts.find((each) => ticks(each).length > 1) ?? count);
+}
+
 function axis(domain, label, { unit = 1, least = 0, suffix = "" } = {}) {
-  const ticks = (count) => {
-    const step = Math.max(roundStep((domain[1] - domain[0]) / count), least);
-    return multiples(domain, step).map((value) => [value, number(value / unit, decimals(step / unit)) + suffix]);
-  };
+  const ticks = (wanted) =>
+    enough(wanted, (count) => {
+      const step = Math.max(d3.tickStep(...domain, count), least);
+      return d3
+        .ticks(...domain, (domain[1] - domain[0]) / step)
+        .map((value) => [value, number(value / unit, decimals(step / unit)) + suffix]);
+    });
   return { domain, label, ticks };
 }
 
 const frequencyAxis = (domain) => (domain[1] > 3000 ? axis(domain, "kHz", { unit: 1000 }) : axis(domain, "Hz"));
 
-const CLOCK_STEPS_S = [2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
-
 function timeAxis(domain, clock) {
   if (!clock && domain[1] < 180) return axis(domain, "Time (s)");
   const offset = clock ? clock.epoch_s : 0;
-  const ticks = (count) => {
-    const rough = (domain[1] - domain[0]) / (0.8 * count);
-    const step =
-      rough <= 1
-        ? roundStep(rough)
-        : (CLOCK_STEPS_S.find((s) => s >= rough) ?? 86400 * roundStep(Math.max(rough / 86400, 1)));
-    const text = (time_s) => {
-      if (!clock) return elapsed(time_s, decimals(step));
-      const stamp = iso(clock, time_s);
-      if (step >= 86400 || (step >= 3600 && stamp.includes("T00:00"))) return stamp.slice(0, 10);
-      return stamp.slice(11, step >= 60 ? 16 : step >= 1 ? 19 : 20 + decimals(step));
-    };
-    return multiples(
-      domain.map((time_s) => time_s + offset),
-      step,
-    ).map((value) => [value - offset, text(value - offset)]);
+  const [first, last] = domain.map((time_s) => new Date(1000 * (time_s + offset)));
+  const text = (time_s, step) => {
+    if (!clock) return elapsed(time_s, decimals(step));
+    const stamp = iso(clock, time_s);
+    if (step >= 3600 && stamp.includes("T00:00")) return stamp.slice(0, 10);
+    return stamp.slice(11, step >= 60 ? 16 : step >= 1 ? 19 : 20 + decimals(step));
   };
-  const label = clock && `${clock.utc ? "UTC" : "Recorder's time"}, from ${iso(clock, domain[0]).slice(0, 10)}`;
+  const ticks = (wanted) =>
+    enough(0.7 * wanted, (count) => {
+      const times_s = d3.utcTicks(first, last, count).map((date) => date / 1000 - offset);
+      const step = Math.round(1000 * (times_s[1] - times_s[0])) / 1000 || 1;
+      return times_s.map((time_s) => [time_s, text(time_s, step)]);
+    });
+  const label = clock && `${zoneOf(clock) || "Recorder's time"}, from ${iso(clock, domain[0]).slice(0, 10)}`;
   return { domain, ticks, label: label || "Time since the start" };
 }
 
-function scale([low, high], [from, to]) {
-  const factor = (to - from) / (high - low);
-  const place = (value) => Math.round(10 * (from + (value - low) * factor)) / 10;
-  place.invert = (pixel) => low + (pixel - from) / factor;
-  return place;
+function scale(domain, range) {
+  const linear = d3.scaleLinear(domain, range);
+  return Object.assign((value) => Math.round(10 * linear(value)) / 10, { invert: linear.invert });
+}
+
+// Draw an axis with D3's `generator`, and return its ticks.
+function drawAxis(parent, generator, range, { domain, ticks }, count) {
+  const texts = new Map(ticks(Math.max(count, 2)));
+  const drawn = generator(d3.scaleLinear(domain, range))
+    .tickValues([...texts.keys()])
+    .tickFormat((value) => texts.get(value))
+    .tickSize(4);
+  const group = parent.append("g").call(drawn).attr("font-size", null).attr("font-family", null);
+  group.select(".domain").remove();
+  return group.selectAll(".tick");
 }
 
 // Plots
@@ -139,18 +141,19 @@ function plot(outerWidth, outerHeight, across, up, { margin = {}, grid = "y", na
   const [x, y] = [scale(across.domain, [0, width]), scale(up.domain, [height, 0])];
   const area = svg("svg", { width, height, class: "area" });
   const rules = svg("g", { class: "axes" });
-  for (const [value, text] of across.ticks(Math.max(width / 75, 3))) {
-    if (grid.includes("x")) rules.append(svg("line", { class: "grid", x1: x(value), x2: x(value), y2: height }));
-    if (m.bottom < 16) continue;
-    rules.append(svg("line", { x1: x(value), x2: x(value), y1: height, y2: height + 4 }));
-    if (x(value) + 3.2 * text.length > width + m.right || x(value) - 3.2 * text.length < -m.left) continue;
-    rules.append(svg("text", { x: x(value), y: height + 17, "text-anchor": "middle" }, text));
-  }
-  for (const [value, text] of up.ticks(Math.max(height / (grid === "xy" ? 75 : 34), 3))) {
-    if (grid.includes("y")) rules.append(svg("line", { class: "grid", x2: width, y1: y(value), y2: y(value) }));
-    const baseline = clamp(y(value) + 4, 9 - m.top, height + m.bottom - 2);
-    if (m.left > 16) rules.append(svg("text", { x: -7, y: baseline, "text-anchor": "end" }, text));
-  }
+  const bottom = d3.select(rules).append("g").attr("transform", `translate(0,${height})`);
+  const xTicks = drawAxis(bottom, d3.axisBottom, [0, width], across, width / 85);
+  const yTicks = drawAxis(d3.select(rules), d3.axisLeft, [height, 0], up, height / (grid === "xy" ? 85 : 45));
+  if (grid.includes("x")) xTicks.append("line").attr("class", "grid").attr("y2", -height);
+  if (grid.includes("y")) yTicks.append("line").attr("class", "grid").attr("x2", width);
+  if (m.bottom < 16) xTicks.selectAll("text, line:not(.grid)").remove();
+  if (m.left <= 16) yTicks.selectAll("text, line:not(.grid)").remove();
+  // A label at the end of an axis is moved in, so that the edge of the picture does not cut it.
+  xTicks.select("text").attr("x", function (value) {
+    const half = 3.4 * this.textContent.length;
+    return clamp(x(value), half - m.left, width + m.right - half) - x(value);
+  });
+  yTicks.select("text").attr("y", (value) => clamp(y(value), 6 - m.top, height + m.bottom - 6) - y(value));
   if (across.label && m.bottom >= 36)
     rules.append(svg("text", { class: "label", x: width / 2, y: height + 35, "text-anchor": "middle" }, across.label));
   if (up.label && m.left >= 36) {
@@ -165,28 +168,25 @@ function plot(outerWidth, outerHeight, across, up, { margin = {}, grid = "y", na
   return { root, x, y, width, height, add: (...marks) => fill(area, {}, marks) };
 }
 
-// Return an element that calls draw(width) for its content whenever its width changes.
+// Return an element that calls draw(width) for its content whenever its width changes. Its `refit` does so at once.
 function fitted(draw, attributes = {}) {
-  const host = html("div", attributes);
+  const host = html("div", { ...attributes, "data-fitted": "" });
   let drawn = 0;
-  new ResizeObserver(() => {
+  host.refit = () => {
     const width = host.clientWidth;
-    if (width && width !== drawn) requestAnimationFrame(() => host.replaceChildren(...[draw(width)].flat()));
+    if (width && width !== drawn) host.replaceChildren(...[draw(width)].flat());
     drawn = width;
-  }).observe(host);
+  };
+  new ResizeObserver(() => requestAnimationFrame(host.refit)).observe(host);
   return host;
 }
 
 // Marks. A null in the data breaks a line.
 
-function path(p, xs, ys) {
-  let [text, pen] = ["", "M"];
-  xs.forEach((x, i) => {
-    if (x == null || ys[i] == null) pen = "M";
-    else [text, pen] = [`${text}${pen}${p.x(x)} ${p.y(ys[i])}`, "L"];
-  });
-  return text;
-}
+const path = (p, xs, ys) =>
+  d3
+    .line(p.x, (_, i) => p.y(ys[i]))
+    .defined((x, i) => x != null && ys[i] != null)(xs) ?? "";
 
 const line = (p, xs, ys, attributes = {}) => svg("path", { class: "line", d: path(p, xs, ys), ...attributes });
 

@@ -3,6 +3,7 @@
 
 const CONTOUR_LEGEND = [
   ["Whistle", "var(--whistle)"],
+  ["Pulsed call", "var(--pulsed)"],
   ["Harmonic", "var(--harmonic)"],
   ["Machine", "var(--machine)"],
 ];
@@ -11,7 +12,8 @@ const ELLIPSE_SIGMAS = 2.4477; // holds 95% of a two-dimensional Gaussian
 
 // A whistle has time_s and freq_hz, or is only a box: start_s, end_s, low_hz and high_hz.
 function contour(p, whistle, state = "") {
-  const kind = whistle.kind === "machine" ? "machine" : whistle.harmonic ? "harmonic" : "whistle";
+  const voiced = whistle.kind === "pulsed" ? "pulsed" : "whistle";
+  const kind = whistle.kind === "machine" ? "machine" : whistle.harmonic ? "harmonic" : voiced;
   const { start_s, end_s, low_hz, high_hz } = whistle;
   const [low, high] = [low_hz ?? p.y.invert(p.height - 1), high_hz ?? p.y.invert(1)];
   const d = whistle.time_s?.length
@@ -156,7 +158,8 @@ function map(scene, width, height, bounds) {
   return p;
 }
 
-// A map that zooms by its buttons or a double click, and pans by dragging.
+// A map that zooms by its buttons or a double click, and pans by dragging. Until it has been moved, + zooms in on
+// `scene.focus`, if there is one.
 function movableMap(scene, heightFor) {
   let [zoom, centre, p, redraw] = [1, null, null, null];
   const sheet = fitted((width) => {
@@ -183,14 +186,14 @@ function movableMap(scene, heightFor) {
     [zoom, centre] = [clamp(zoom * factor, 1 / 64, 4096), to];
     redraw();
   };
-  let held = null;
+  let [held, focus] = [null, scene.focus];
   fill(
     sheet,
     {
       class: "draggable",
       ondblclick: (event) => move(3, under(event)),
       onpointerdown: (event) => {
-        held = under(event);
+        [held, focus] = [under(event), undefined];
         sheet.setPointerCapture(event.pointerId);
       },
       onpointermove: (event) =>
@@ -206,9 +209,12 @@ function movableMap(scene, heightFor) {
   );
   const button = (text, title, onclick) => html("button", { title, "aria-label": title, onclick }, text);
   const tools = [
-    button("+", "Zoom in", () => move(2)),
+    button("+", "Zoom in", () => move(2, focus)),
     button("−", "Zoom out", () => move(0.5)),
-    button("Fit", "Show everything", () => move(1 / zoom, null)),
+    button("Fit", "Show everything", () => {
+      focus = scene.focus;
+      move(1 / zoom, null);
+    }),
   ];
   return html("div", { class: "movable" }, sheet, html("div", { class: "tools" }, tools));
 }
