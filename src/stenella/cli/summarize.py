@@ -12,7 +12,9 @@ from stenella.phrases import counted
 
 @app.command()
 def summarize(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders, such as a season's months.")],
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Results folders, such as a season's months.")
+    ],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Where to write; by default, into the one results folder."),

@@ -84,7 +84,9 @@ def conditions(
     rows, steps, seconds = split_at_steps(start_s, end_s, edges_s[0], edges_s[1] - edges_s[0])
     pieces = steps.clip(0, count - 1), seconds, count
     centres_hz = {name: hz for name, hz in band_centres_hz(noise.columns).items() if noise[name].notna().any()}
-    noise_db, *bands_db = (mean_level_db(noise[name].to_numpy(float), rows, *pieces) for name in ("noise_db", *centres_hz))
+    noise_db, *bands_db = (
+        mean_level_db(noise[name].to_numpy(float), rows, *pieces) for name in ("noise_db", *centres_hz)
+    )
     if level_db is None:
         heard = survey.heard
         level_db = heard["level_db"][(heard["recording"] == recording) & (heard["hydrophone"] == hydrophone)].median()
@@ -120,4 +122,8 @@ def _sunrises(clock: LocalClock, days: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _activity(survey: Survey, recording: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The recording's stretches of effort, and its calls' starts and kinds."""
     effort, calls = (table[table["recording"] == recording] for table in (survey.effort, survey.calls))
-    return effort[["start_s", "end_s"]].to_numpy(float), calls["start_s"].to_numpy(float), calls["kind"].to_numpy(object)
+    return (
+        effort[["start_s", "end_s"]].to_numpy(float),
+        calls["start_s"].to_numpy(float),
+        calls["kind"].to_numpy(object),
+    )

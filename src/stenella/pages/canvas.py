@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stenella.ecology.daylight import LocalClock
-from stenella.errors import StenellaError
+from stenella.errors import StenellaError, install_hint
 
 try:
     import matplotlib
@@ -13,7 +13,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 except ImportError as error:
-    raise StenellaError('Plots need matplotlib: pip install ".[plot]" in the project.') from error
+    raise StenellaError(f"Plots need matplotlib: {install_hint('plot')}.") from error
 
 __all__ = ["Axes", "Figure", "clock_axis", "matplotlib", "new_axes", "pyplot"]
 

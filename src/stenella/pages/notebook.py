@@ -152,7 +152,9 @@ def _with_datetimes(table: pd.DataFrame) -> pd.DataFrame:
         times, zoned = pd.to_datetime(texts, format="ISO8601", utc=True), texts.str.endswith("Z")
         naive = times.dt.tz_localize(None)
         mixed = zoned.any() and not zoned.all()
-        table[name] = times.astype(object).where(zoned.fillna(True), naive) if mixed else times if zoned.any() else naive
+        table[name] = (
+            times.astype(object).where(zoned.fillna(True), naive) if mixed else times if zoned.any() else naive
+        )
     return table
 
 

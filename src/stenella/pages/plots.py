@@ -81,7 +81,13 @@ def delays(results: StoredResults, recording: str, clock: LocalClock, ax: Axes |
     on_axis = clock_axis(ax, clock)
     for pair, indices in pairs.items():
         rows = own.iloc[indices]
-        ax.plot(on_axis(rows["time_s"].to_numpy(float)), 1000 * rows["delay_s"], ".", markersize=4, label=_plain(" to ".join(pair)))
+        ax.plot(
+            on_axis(rows["time_s"].to_numpy(float)),
+            1000 * rows["delay_s"],
+            ".",
+            markersize=4,
+            label=_plain(" to ".join(pair)),
+        )
     if 0 < len(pairs) <= _MOST_PAIRS:
         ax.legend(fontsize="x-small", ncols=3)
     ax.set(ylabel="Delay (ms)")

@@ -31,7 +31,9 @@ class Plotted:
     def choose(self, recording: str | None) -> str:
         """Check a recording's name; by default, give the first."""
         if recording is not None and recording not in self.clocks:
-            raise StenellaError(f"There is no recording named {recording!r}. There are: {', '.join(self.clocks)[:300]}.")
+            raise StenellaError(
+                f"There is no recording named {recording!r}. There are: {', '.join(self.clocks)[:300]}."
+            )
         return next(iter(self.clocks), "") if recording is None else recording
 
 
@@ -88,7 +90,9 @@ def diel(plotted: Plotted, recording: str | None, ax: Axes | None) -> Axes:
     clock = plotted.clock(recording)
     pattern = diel_pattern(plotted.survey, recording, clock)
     if not pattern:
-        raise StenellaError(f"{recording or 'This'} cannot be drawn by day and hour: its date or its effort is unknown.")
+        raise StenellaError(
+            f"{recording or 'This'} cannot be drawn by day and hour: its date or its effort is unknown."
+        )
     ax = ax or new_axes(9, 3.5)
     on_axis, days = clock_axis(ax, clock), np.arange(pattern.days[0], pattern.days[-1] + 2)
     percent = np.full((24, len(days) - 1), np.nan)

@@ -23,7 +23,9 @@ _MOST_NOTES = 200
 def run_content(results: StoredResults, earlier: Json) -> Json:
     """The report of one results folder. `earlier` is the content of the report that it replaces."""
     counts = results.counts()
-    delays = array_figures.delays_by_recording(results, by_bearing=len(results.groups) > 0 or not counts["calls_placed"])
+    delays = array_figures.delays_by_recording(
+        results, by_bearing=len(results.groups) > 0 or not counts["calls_placed"]
+    )
     content, survey, clocks = _over_time(results.folder, [results], delays, counts)
     tally = WhistleTally(results, ("db_re", *(column for column, _, _ in MEASUREMENTS)))
     scene, gallery, missing = pictures(results, tally, earlier)

@@ -31,7 +31,12 @@ _FILES = {"file": "File", "start_time": "Start", "start_from": "Dated from", "se
     "problem": "Problem",
     "note": "Note",
 }
-_HYDROPHONES = {"hydrophone": "Hydrophone", "analysed": "Analysed", "traced": "Calls traced", "calls": "Calls timed"} | {
+_HYDROPHONES = {
+    "hydrophone": "Hydrophone",
+    "analysed": "Analysed",
+    "traced": "Calls traced",
+    "calls": "Calls timed",
+} | {
     "left_out": "Outliers",
     "residual_ms": "Median residual (ms)",
     "scatter_ms": "Scatter (ms)",
@@ -107,7 +112,9 @@ def _listing(title: str, table: pd.DataFrame, headings: Mapping[str, str], note:
         [_cell(column, row[column], row.get(_SIGMAS.get(column, ""))) for column in columns]
         for row in records(table.head(_MOST_ROWS))
     ]
-    shapes = ["figure" if table[name].dtype.kind in "iuf" else "time" * name.endswith("time") or name for name in columns]
+    shapes = [
+        "figure" if table[name].dtype.kind in "iuf" else "time" * name.endswith("time") or name for name in columns
+    ]
     return [
         {"title": title, "note": note + more, "columns": [headings[name] for name in columns], "classes": shapes}
         | {"rows": rows}

@@ -43,7 +43,9 @@ def write_report(folder: str | Path) -> Path:
     """Write report.html from the tables of a results folder, or of a summary of several, and return its path."""
     folder = Path(folder).absolute()
     path = folder / REPORT
-    content = run_content(StoredResults(folder), read_content(path)) if (folder / RUN).exists() else summary_content(folder)
+    content = (
+        run_content(StoredResults(folder), read_content(path)) if (folder / RUN).exists() else summary_content(folder)
+    )
     style, script = _joined(*_STYLES), _joined(*_SCRIPTS)
     page = _PAGE.format(
         style=style,

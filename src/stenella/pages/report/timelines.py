@@ -71,7 +71,9 @@ def _figures(survey: Survey, name: str, clock: LocalClock, model: Detectability 
         return {}
     edges_s = series.edges_s
     timeline = {"first_s": edges_s[0], "step_s": edges_s[1] - edges_s[0], "effort_s": series.effort_s.round(3)}
-    figures: Json = {"timeline": timeline | {"calls": {kind: each for kind, each in series.calls.items() if each.any()}}}
+    figures: Json = {
+        "timeline": timeline | {"calls": {kind: each for kind, each in series.calls.items() if each.any()}}
+    }
     if np.ptp(edges_s) >= _LEAST_NOISE_S and (heard := conditions(survey, name, edges_s, model, level_db)):
         figures["conditions"] = _conditions(heard)
     if np.ptp(edges_s) > 3600 and (pattern := diel_pattern(survey, name, clock)):

@@ -48,7 +48,9 @@ def without_folders(results: StoredResults, texts: Any) -> Any:
     while max(Counter(path.parts[-depth - 1 :] for path in files).values(), default=1) > 1:
         depth += 1
     short = {str(path.parent): "" for path in others}
-    short |= {str(path.parent): "".join(f"{name}/" for name in path.parts[1:-1][-depth:]) * bool(depth) for path in files}
+    short |= {
+        str(path.parent): "".join(f"{name}/" for name in path.parts[1:-1][-depth:]) * bool(depth) for path in files
+    }
     folders = sorted((folder for folder in short if len(folder) > 3), key=len, reverse=True)  # not a bare root
     pattern = re.compile(rf"({'|'.join(map(re.escape, folders))})[/\\]")
 
