@@ -94,12 +94,14 @@ def month(work, noise, contours):
     print(f"Flagged: {hours['deaf'][loud].mean():.1%} of the loud week, {hours['deaf'][~loud].mean():.1%} of the rest")
     noise_error_db = hours["noise_db"] - NOISE_DB - LOUDER_DB * loud
     print(f"Noise error: median {noise_error_db.median():+.2f} dB, largest {noise_error_db.abs().max():.2f}")
-    matched = calls[calls["true"] >= 0].join(truth, "true", rsuffix="_true")
+    matched = calls[calls["true"] >= 0].join(truth.add_suffix("_true"), "true")
     error_db = matched["level_db"] - matched["level_db_true"]
-    by_snr = error_db.groupby(matched["level_db_true"] - NOISE_DB - LOUDER_DB * matched["loud"])
+    by_snr = error_db.groupby(matched["level_db_true"] - NOISE_DB - LOUDER_DB * matched["loud_true"])
     print("Level error, by level above the broadband noise:")
     print(by_snr.agg(calls="size", median="median", within_1_db=lambda each: (each.abs() <= 1).mean()).round(2))
     print(f"All calls: median {error_db.median():+.2f} dB, {(error_db.abs() <= 1).mean():.0%} within 1 dB")
+    whole = matched.eval("(end_s - start_s) / duration_s_true > 0.9") & ~matched["true"].duplicated(keep=False)
+    print(f"The {whole.sum()} traced whole, as one call: {(error_db[whole].abs() <= 1).mean():.0%} within 1 dB")
     print(f"Recall, from {len(results.recall)} probes:")
     for groups in (["loud"], ["loud", "level_db"]):
         print(truth.groupby(groups)[["found", "predicted"]].mean().round(3))
@@ -112,7 +114,9 @@ def year(work, calls=1_000_000):
     noise_db = 100 + 5 * np.sin(minutes_s / 1e5)
     probes_db = np.interp(probes_s, minutes_s, noise_db) - 20 + rng.triangular(-8, 2, 22, len(probes_s))
     found = probes_db + rng.logistic(0, 1.5, len(probes_s)) > np.interp(probes_s, minutes_s, noise_db) - 18
-    bands = {band_column(each): noise_db - rng.normal(12, 1, len(noise_db)) for each in band_numbers(PRESETS["dolphin"])}
+    bands = {
+        band_column(each): noise_db - rng.normal(12, 1, len(noise_db)) for each in band_numbers(PRESETS["dolphin"])
+    }
     tables = {
         "effort": {"start_s": [0.0], "end_s": [seconds]},
         "noise": {"start_s": minutes_s, "end_s": minutes_s + 60, "noise_db": noise_db, **bands},

@@ -49,10 +49,10 @@ class DielPattern:
     sun_days: np.ndarray  # with `sun_hours`, each sunrise and sunset
     sun_hours: np.ndarray
 
-    def positive_share(self) -> np.ndarray:
-        """The share of the recorded minutes that have a call; NaN where none was recorded."""
-        minutes = self.totals["minutes"]
-        return (self.totals["positive_minutes"] / np.where(minutes > 0, minutes, np.nan)).clip(max=1)
+    def rates(self) -> np.ndarray:
+        """Calls a minute of effort; NaN where nothing was recorded."""
+        effort_s = self.totals["effort_s"]
+        return 60 * self.totals["calls"] / np.where(effort_s > 0, effort_s, np.nan)
 
 
 def time_series(survey: Survey, recording: str, clock: LocalClock, most_steps: int) -> TimeSeries | None:

@@ -34,5 +34,5 @@ def clock_axis(ax: Axes, clock: LocalClock) -> Callable[[np.ndarray], np.ndarray
     locator = dates.AutoDateLocator(zone, minticks=3, maxticks=9)
     ax.xaxis.set_major_locator(locator)
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
-    ax.set_xlabel(f"Local time ({zone})" if zone else "The recorder's time")
+    ax.set_xlabel(f"Time ({zone})" if zone else "The recorder's time")
     return lambda time_s: (1e6 * (clock.epoch_s + time_s)).astype("datetime64[us]")

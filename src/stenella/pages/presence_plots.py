@@ -95,12 +95,13 @@ def diel(plotted: Plotted, recording: str | None, ax: Axes | None) -> Axes:
         )
     ax = ax or new_axes(9, 3.5)
     on_axis, days = clock_axis(ax, clock), np.arange(pattern.days[0], pattern.days[-1] + 2)
-    percent = np.full((24, len(days) - 1), np.nan)
-    percent[:, pattern.days - days[0]] = 100 * pattern.positive_share().T
+    rates = np.full((24, len(days) - 1), np.nan)
+    rates[:, pattern.days - days[0]] = pattern.rates().T
     colours = matplotlib.colors.LinearSegmentedColormap.from_list("presence", ["white", "#064b54"])
+    square_root = matplotlib.colors.PowerNorm(0.5, 0, np.nanmax(rates) or 1)
     edges = on_axis(clock.midnights_s(days))
-    mesh = ax.pcolormesh(edges, np.arange(25), percent, cmap=colours, vmin=0, vmax=np.fmax(np.nanmax(percent), 1))
-    ax.figure.colorbar(mesh, ax=ax, label="Positive minutes (%)", pad=0.015)
+    mesh = ax.pcolormesh(edges, np.arange(25), rates, cmap=colours, norm=square_root)
+    ax.figure.colorbar(mesh, ax=ax, label="Calls a minute", pad=0.015)
     if len(pattern.sun_days):
         day = (pattern.sun_days - days[0]).astype(int).clip(0, len(days) - 2)
         ax.hlines(pattern.sun_hours, edges[day], edges[day + 1], _SUN, lw=2, label="Sunrise and sunset")

@@ -12,6 +12,7 @@ import numpy as np
 from stenella import dsp
 from stenella.records import Channel, Contour
 from stenella.settings.tracing import PRESETS, Tracing
+from stenella.simulation.draws import log_uniform
 from stenella.simulation.shapes import random_contour, scale_contour
 from stenella.simulation.voice import make_voice, mix_in, sound_of
 from stenella.whistles import find_contours
@@ -20,9 +21,10 @@ from stenella.whistles import find_contours
 _CLIP_FRAMES, _PERIOD_FRAMES = 750, 75_000
 _FEWEST_FRAMES = 250  # in a stretch that is worth testing
 _BETWEEN_FRAMES = 25  # between probes, so that they are not joined
-_DURATION_S = (0.25, 1.2)  # for dolphins
-_FADING_DB = 3.0
-_SNR_DB = (-8.0, 2.0, 22.0)  # least, commonest and most, in one bin; probes near the threshold tell most
+_DURATION_S = (0.15, 1.6)  # for dolphins
+_MOST_FADING_DB = 6.0
+_HARMONIC = (0.05, 1.0)  # the second harmonic's amplitude, against the fundamental's
+_SNR_DB = (-7.0, 3.0, 24.0)  # least, commonest and most, in one bin; probes near the threshold tell most
 _NEAR_BINS = 3  # a contour this close to a probe lies on it
 
 Probe = tuple[float, float, float, float, float]
@@ -77,8 +79,10 @@ def _test_clip(
     probes = list(_draw_probes(rng, band_hz, length_s, tracing.scale.frame_s))
     levels_db = (floor_db + rng.triangular(*_SNR_DB, len(probes))).round(1).tolist()
     for probe, level_db in zip(probes, levels_db, strict=True):
-        voice = make_voice(probe, rng, fading_db=_FADING_DB, fading_s=15 * channel.hop_s)
-        mix_in(samples, *sound_of(voice, channel.rate_hz), 10 ** (level_db / 20))
+        harmonics, fading_db = (log_uniform(rng, *_HARMONIC),), rng.uniform(0, _MOST_FADING_DB)
+        voice = make_voice(probe, rng, harmonics=harmonics, fading_db=fading_db, fading_s=25 * channel.hop_s)
+        offset, sound = sound_of(voice, channel.rate_hz)
+        mix_in(samples, offset, sound, 10 ** (level_db / 20) / sound.std())
     clip = dsp.prepare(samples, channel.rate_hz, tracing.scale, working_rate_hz=channel.rate_hz)
     traced = [contour for contour in find_contours(clip, tracing) if contour.kind != "machine"]
     return [

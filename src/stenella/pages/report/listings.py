@@ -1,5 +1,6 @@
 """The report's tables, with every cell as text."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -124,7 +125,7 @@ def _listing(title: str, table: pd.DataFrame, headings: Mapping[str, str], note:
 def _cell(column: str, value: Any, sigma: float | None) -> str:
     if not isinstance(value, int | float):
         text = str(value or "")[:_LONGEST_TEXT]
-        return text.replace("T", " ").replace(".000", "") if column.endswith("time") else text
+        return re.sub(r"\.\d+", "", text.replace("T", " ")) if column.endswith("time") else text
     if column in ("lat", "lon"):
         text = f"{value:.6f}"
     elif sigma and np.isfinite(sigma):

@@ -43,9 +43,10 @@ def write_report(folder: str | Path) -> Path:
     """Write report.html from the tables of a results folder, or of a summary of several, and return its path."""
     folder = Path(folder).absolute()
     path = folder / REPORT
-    content = (
-        run_content(StoredResults(folder), read_content(path)) if (folder / RUN).exists() else summary_content(folder)
-    )
+    if (folder / RUN).exists():
+        content = run_content(StoredResults(folder, being_written=True), read_content(path))
+    else:
+        content = summary_content(folder)
     style, script = _joined(*_STYLES), _joined(*_SCRIPTS)
     page = _PAGE.format(
         style=style,

@@ -95,7 +95,7 @@ def _conditions(heard: Conditions) -> Json:
 def _diel(pattern: DielPattern) -> Json:
     return {
         "days": pattern.days,
-        "share": pattern.positive_share().round(3),
+        "rates": pattern.rates().round(3),
         "calls": np.nansum(pattern.totals["calls"], axis=0),
         "effort_s": pattern.totals["effort_s"].sum(axis=0).round(3),
         "sun_days": pattern.sun_days,

@@ -25,15 +25,21 @@ const chart = (name, height, options) =>
     ),
   );
 
-const colourBar = (color, tickFormat = (value) => number(value)) =>
-  unstyled(Plot.legend({ color, tickFormat, className: "chart", width: 200, height: 34, marginTop: 2, ticks: 4 }));
+const colourBar = (color) =>
+  unstyled(
+    Plot.legend({ color, tickFormat: brief, className: "chart", width: 200, height: 34, marginTop: 2, ticks: 4 }),
+  );
 
 const panelTitle = (title, note) => html("p", { class: "panel" }, title, note && html("span", {}, ` ${note}`));
 
 // Options for a scale. A nice domain begins and ends on a tick, so it always shows two numbers.
 const numberAxis = (ticks) => ({ label: null, nice: Math.round(ticks), ticks: Math.round(ticks) });
 const countAxis = (values, ticks) => ({ ...numberAxis(ticks), grid: true, domain: [0, d3.max(values) || 1] });
-const hourAxis = { domain: [0, 24], ticks: d3.range(0, 25, 6), tickFormat: (hour) => `${hour}`.padStart(2, "0") + ":00" };
+const hourAxis = {
+  domain: [0, 24],
+  ticks: d3.range(0, 25, 6),
+  tickFormat: (hour) => `${hour}`.padStart(2, "0") + ":00",
+};
 
 // Options for a scale of `time_s`, with the ticks that the spectrograms and the viewer have.
 function timeScale(domain, clock, width, shown = true) {

@@ -13,7 +13,7 @@ function fill(element, attributes, children) {
       for (const [property, setting] of Object.entries(value)) element.style.setProperty(property, setting);
     else if (value != null && value !== false) element.setAttribute(name, value);
   }
-  element.append(...children.flat(2).filter((child) => child != null && child !== false));
+  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;
 }
 const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
@@ -183,10 +183,7 @@ function fitted(draw, attributes = {}) {
 
 // Marks. A null in the data breaks a line.
 
-const path = (p, xs, ys) =>
-  d3
-    .line(p.x, (_, i) => p.y(ys[i]))
-    .defined((x, i) => x != null && ys[i] != null)(xs) ?? "";
+const path = (p, xs, ys) => d3.line(p.x, (_, i) => p.y(ys[i])).defined((x, i) => x != null && ys[i] != null)(xs) ?? "";
 
 const line = (p, xs, ys, attributes = {}) => svg("path", { class: "line", d: path(p, xs, ys), ...attributes });
 

@@ -14,14 +14,20 @@ function timeline({ timeline: { first_s, step_s, effort_s, calls }, conditions, 
   const deaf = (i) => conditions?.deaf?.[i];
   const level = (values) => ({
     y: { ...numberAxis(3), grid: true, domain: [d3.min(values) - 3, d3.max(values) + 3] },
-    marks: [Plot.ruleY(steps, { ...span, y: (i) => values[i], stroke: "var(--ink)", strokeWidth: 2 })],
+    marks: [
+      Plot.ruleY(steps, { ...span, y: (i) => values[i], stroke: "var(--ink)", strokeWidth: 2, strokeLinecap: "round" }),
+    ],
   });
 
   const kinds = Object.keys(calls);
   const bars = kinds.flatMap((kind) =>
     steps.map((i) => ({ kind, i, height: known ? perMinute(calls[kind][i], effort_s[i]) : calls[kind][i] })),
   );
-  const heights = d3.rollup(bars, (stack) => d3.sum(stack, (bar) => bar.height), (bar) => bar.i);
+  const heights = d3.rollup(
+    bars,
+    (stack) => d3.sum(stack, (bar) => bar.height),
+    (bar) => bar.i,
+  );
   const tip = ({ kind, i }) =>
     `${moment(clock, span.x1(i))}: ${plural(calls[kind][i], KIND_NAMES[kind].toLowerCase())}` +
     (known ? ` in ${duration(effort_s[i])}` : "");
@@ -44,7 +50,9 @@ function timeline({ timeline: { first_s, step_s, effort_s, calls }, conditions, 
   ];
   if (effort_s.slice(1, -1).some((seconds) => seconds > 0 && seconds < 0.98 * step_s)) {
     const shares = effort_s.map((seconds) => (100 * seconds) / step_s);
-    const marks = [Plot.rectY(steps, { ...span, y: (i) => shares[i], fill: "var(--faint)", shapeRendering: "crispEdges" })];
+    const marks = [
+      Plot.rectY(steps, { ...span, y: (i) => shares[i], fill: "var(--faint)", shapeRendering: "crispEdges" }),
+    ];
     panels.push({ title: "Effort", note: "% of the time", height: 44, y: countAxis(shares, 1), marks });
   }
   const measured = (name) => conditions?.[name]?.some((value) => value != null);
@@ -72,9 +80,11 @@ function timeline({ timeline: { first_s, step_s, effort_s, calls }, conditions, 
         ...options,
         marginBottom: last ? 42 : 8,
         x: timeScale([first_s, first_s + steps.length * step_s], clock, width, last),
-        marks: [known && shaded((i) => !effort_s[i], UNRECORDED), !options.color && shaded(deaf, DEAF), ...marks].filter(
-          Boolean,
-        ),
+        marks: [
+          known && shaded((i) => !effort_s[i], UNRECORDED),
+          !options.color && shaded(deaf, DEAF),
+          ...marks,
+        ].filter(Boolean),
       })),
     ];
   });
@@ -98,7 +108,12 @@ function longTermSpectrogram({ bands_hz, bands_db, unit }, span) {
     height: 150,
     color: { type: "linear", scheme: "viridis", domain: d3.extent(heard, (cell) => cell.level_db) },
     y: {
-      ...{ label: kilo ? "kHz" : "Hz", labelAnchor: "center", labelArrow: false, domain: [-0.5, bands_hz.length - 0.5] },
+      ...{
+        label: kilo ? "kHz" : "Hz",
+        labelAnchor: "center",
+        labelArrow: false,
+        domain: [-0.5, bands_hz.length - 0.5],
+      },
       ticks: d3.range(0, bands_hz.length, Math.ceil(bands_hz.length / 6)),
       tickFormat: (band) => brief(bands_hz[band] / (kilo ? 1000 : 1)),
     },
@@ -111,12 +126,12 @@ function longTermSpectrogram({ bands_hz, bands_db, unit }, span) {
   };
 }
 
-const localTime = (zone) => (zone ? `Local time (${zone})` : "The recorder's time");
+const localTime = (zone) => `Hours are in ${zone?.replace("-", "−") ?? "the recorder's time"}`;
 
-function dayByHour({ days, share, sun_days, sun_hours, zone }) {
+function dayByHour({ days, rates, sun_days, sun_hours, zone }) {
   if (days.length < 2) return null;
-  const cells = share.flatMap((hours, i) => hours.map((value, hour) => ({ day: days[i], hour, value })));
-  const color = { type: "linear", domain: [0, d3.max(cells, (cell) => cell.value) || 1], range: ["#fff", "#064b54"] };
+  const cells = rates.flatMap((hours, i) => hours.map((value, hour) => ({ day: days[i], hour, value })));
+  const color = { type: "sqrt", domain: [0, d3.max(cells, (cell) => cell.value) || 1], range: ["#fff", "#064b54"] };
   const at = (day) => new Date(day * DAY_MS);
   const figure = chart("Day by hour", 280, (width) => ({
     color,
@@ -128,9 +143,15 @@ function dayByHour({ days, share, sun_days, sun_hours, zone }) {
       Plot.rect(
         cells.filter((cell) => cell.value != null),
         {
-          ...{ x1: ({ day }) => day * 86400, x2: ({ day }) => (day + 1) * 86400, y1: "hour", y2: ({ hour }) => hour + 1 },
+          ...{
+            x1: ({ day }) => day * 86400,
+            x2: ({ day }) => (day + 1) * 86400,
+            y1: "hour",
+            y2: ({ hour }) => hour + 1,
+          },
           ...{ fill: "value", shapeRendering: "crispEdges" },
-          title: ({ day, hour, value }) => `${at(day).toISOString().slice(0, 10)}, ${hour}:00: ${percent(value)}`,
+          title: ({ day, hour, value }) =>
+            `${at(day).toISOString().slice(0, 10)}, ${hour}:00: ${brief(value)} calls a minute`,
         },
       ),
       Plot.ruleY(sun_hours, {
@@ -141,8 +162,8 @@ function dayByHour({ days, share, sun_days, sun_hours, zone }) {
     ],
   }));
   const key = legend([["Not recorded", UNRECORDED], ...(sun_hours.length ? [["Sunrise and sunset", "#e8a200"]] : [])]);
-  key.append(colourBar(color, percent));
-  return card("Day by hour", `The share of recorded minutes that have a call. ${localTime(zone)}.`, figure, key);
+  key.append(colourBar(color));
+  return card("Day by hour", `Calls a minute analysed. ${localTime(zone)}.`, figure, key);
 }
 
 function hourOfDay({ calls, effort_s, zone }) {
@@ -206,7 +227,12 @@ function recallTest() {
   const { above_db, counts, found, curve_db, curve } = data.recall;
   const figure = chart("Measured recall", 220, (width) => ({
     marginBottom: 42,
-    x: { ...numberAxis(width / 90), label: "dB above the level at which half are found", labelAnchor: "center", labelArrow: false },
+    x: {
+      ...numberAxis(width / 90),
+      label: "dB above the level at which half are found",
+      labelAnchor: "center",
+      labelArrow: false,
+    },
     y: { ...countAxis([1], 4), tickFormat: percent },
     r: { range: [0, 7] },
     marks: [
