@@ -37,7 +37,7 @@ class Results(StoredResults):
 
     def read(self, name: str, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Read a table afresh, or those of `columns` that it has. A table that the folder lacks is empty."""
-        return _with_datetimes(super().read(name, columns))
+        return super().read(name, columns)
 
     @property
     def verdicts(self) -> pd.DataFrame:
@@ -150,11 +150,11 @@ def _with_datetimes(table: pd.DataFrame) -> pd.DataFrame:
     for name in table.columns.intersection(_CLOCK_COLUMNS):
         texts = table[name].astype("string")
         times, zoned = pd.to_datetime(texts, format="ISO8601", utc=True), texts.str.endswith("Z")
-        naive = times.dt.tz_localize(None)
-        mixed = zoned.any() and not zoned.all()
-        table[name] = (
-            times.astype(object).where(zoned.fillna(True), naive) if mixed else times if zoned.any() else naive
-        )
+        if not zoned.any():
+            times = times.dt.tz_localize(None)
+        elif not zoned.all():
+            times = times.astype(object).where(zoned.fillna(True), times.dt.tz_localize(None))
+        table[name] = times
     return table
 
 
