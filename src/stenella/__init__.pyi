@@ -1,6 +1,7 @@
 from .errors import StenellaError as StenellaError
 from .evaluation.scoring import score as score
 from .pages.notebook import Results as Results
+from .pages.notebook import Summary as Summary
 from .pages.notebook import load as load
 from .pages.viewer import view as view
 from .pipeline.clips import delay as delay
@@ -10,6 +11,7 @@ from .pipeline.info import info as info
 from .pipeline.live import live as live
 from .pipeline.localization import locate as locate
 from .pipeline.run import run as run
+from .pipeline.summary import summarize as summarize
 from .records import Contour as Contour
 from .records import Delay as Delay
 from .simulation.simulate import simulate as simulate

@@ -14,6 +14,7 @@ from stenella.ecology.species import read_model, write_species
 from stenella.errors import StenellaError
 from stenella.pages.report import write_report
 from stenella.pipeline.seams import stitched
+from stenella.pipeline.summary import refresh_summary
 from stenella.recordings.health import AudioFault
 from stenella.recordings.inputs import Inputs, Progress
 from stenella.recordings.timeline import Recording
@@ -72,6 +73,7 @@ def finish(
     counts = StoredResults(folder, being_written=True).counts()
     run["counts"] |= {name: counts[name] for name in counts if inputs.sites or name not in ("calls_placed", "tracks")}
     _name_species(folder, settings.species, run)
+    refresh_summary(StoredResults(folder, being_written=True))
     run |= {"notes": list(dict.fromkeys(run["notes"])), "complete": complete, "tables": edits.digests(folder)}
     write_run(folder, run | {"plan": None})  # for the report; the plan says that nothing at all is left to write
     progress("Writing the report", 0, 1)
