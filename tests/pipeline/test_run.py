@@ -24,7 +24,7 @@ def test_each_whistle_is_one_contour_even_across_a_seam(deployment):
     # The sweeps fade in and out over 20 ms, and a frame is 8 ms.
     np.testing.assert_allclose(whistles["start_s"], starts_s, atol=0.04)
     np.testing.assert_allclose(whistles["end_s"], starts_s + durations_s, atol=0.04)
-    assert whistles["start_time"][3].startswith("2020-01-01T00:00:59.")
+    assert pd.Timestamp(whistles["start_time"][3]).isoformat().startswith("2020-01-01T00:00:59.")
     assert effort(deployment.results) == [[0, 130]]
 
 
