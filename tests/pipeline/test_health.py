@@ -22,7 +22,7 @@ def test_faults_are_named_and_only_what_could_be_heard_is_effort(sweeps, tmp_pat
 
     results = stenella.run(tmp_path / "a.wav", tmp_path / "results", band=(2500, 16_000))
 
-    health = results.health.fillna("").round(1)[["hydrophone", "start_s", "end_s", "fault", "same_as"]]
+    health = results.health.fillna({"same_as": ""}).round(1)[["hydrophone", "start_s", "end_s", "fault", "same_as"]]
     assert health.to_numpy().tolist() == [
         ["1", 3, 9, "silent", ""],
         ["2", 0, 12, "dead", ""],
