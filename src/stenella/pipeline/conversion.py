@@ -11,6 +11,7 @@ from stenella.exchange.importing import import_marks
 from stenella.pages.notebook import Results
 from stenella.pages.report import write_report
 from stenella.results.folder import check_spared, full_disk_explained
+from stenella.results.loading import StoredResults
 from stenella.results.schema import RUN
 
 
@@ -42,7 +43,7 @@ def _convert(
     if (source / RUN).exists():
         if to == "csv":
             raise StenellaError(f"{source} is a results folder, whose tables are CSV already.")
-        return export(Results(source), to, output, origin=origin, overwrite=overwrite)
+        return export(StoredResults(source), to, output, origin=origin, overwrite=overwrite)
     if to == "csv":
         check_spared(output, [source])
         import_marks(source, output, overwrite=overwrite)
@@ -50,7 +51,7 @@ def _convert(
         return Results(output)
     with tempfile.TemporaryDirectory() as folder:
         import_marks(source, Path(folder))
-        between = Results(folder)
+        between = StoredResults(folder)
         for problem in between.run["problems"]:
             warnings.warn(problem, StenellaWarning, stacklevel=3)
         return export(between, to, output, origin=origin, inputs=[source], overwrite=overwrite)
