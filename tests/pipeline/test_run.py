@@ -10,7 +10,7 @@ import soundfile
 
 import stenella
 from stenella import StenellaError
-from stenella.pipeline import analysis
+from stenella.pipeline import analysis, tabulation
 
 
 def effort(results):
@@ -183,6 +183,19 @@ def test_a_new_sound_speed_or_cut_on_a_finished_run_analyses_nothing(star, tmp_p
     again = stenella.run(scene.audio, folder, **scene.settings)
     assert again.calls.equals(before.calls)
     assert again.positions.equals(before.positions)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_tables_are_the_same_when_every_span_is_a_batch(deployment, assert_same, tmp_path, monkeypatch, workers):
+    folder = shutil.copytree(deployment.results.folder, tmp_path / "results")
+    monkeypatch.setattr(tabulation, "_BATCH_BYTES", 0)
+    monkeypatch.setattr(tabulation, "workers_for", lambda _: workers)
+
+    again = stenella.run(deployment.path, folder)
+
+    assert_same(again, deployment.results)
+    assert again.calls.equals(deployment.results.calls)
+    assert again.noise.equals(deployment.results.noise)
 
 
 def test_an_array_that_hears_nothing_gives_empty_tables(star, sweeps):

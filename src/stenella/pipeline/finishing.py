@@ -1,27 +1,22 @@
 """From a full journal to a finished folder: tables, positions, run.json and the report."""
 
 import copy
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from stenella.ecology.level_tables import LevelTables
 from stenella.ecology.levels import MICROPASCAL
 from stenella.ecology.species import read_model, write_species
 from stenella.errors import StenellaError
 from stenella.pages.report import write_report
-from stenella.pipeline.seams import stitched
 from stenella.pipeline.summary import refresh_summary
+from stenella.pipeline.tabulation import tabulate
 from stenella.recordings.health import AudioFault
 from stenella.recordings.inputs import Inputs, Progress
-from stenella.recordings.timeline import Recording
 from stenella.results import edits
-from stenella.results.call_tables import CallTables
 from stenella.results.file_tables import file_notes, files_table, timeline_table
-from stenella.results.findings import Findings
 from stenella.results.folder import check_closed, write_run, write_table
 from stenella.results.health_table import health_notes, health_table
 from stenella.results.journal import Journal
@@ -53,6 +48,7 @@ def finish(
     run: dict[str, Any],
     progress: Progress,
     *,
+    workers: int | None = 1,
     complete: bool = True,
 ) -> set[str]:
     """Write everything from the spans that the journal holds. Returns the paths of the files that failed."""
@@ -63,7 +59,7 @@ def finish(
     run["notes"] += _unused(settings)
     discard_traced_copies(folder)
     run["notes"] += _discard_catalog(folder)
-    tables = _tabulate(folder, journal, inputs, settings, progress)
+    tables = tabulate(folder, journal, inputs, settings, workers, progress)
     run["counts"] = dict(tables.counts)
     failed = _list_files(folder, inputs, tables.problems, run)
     _list_health(folder, inputs, tables.faults, settings, run)
@@ -93,28 +89,6 @@ def _discard_catalog(folder: Path) -> list[str]:
     for path in stale:
         path.unlink()
     return ["The calls were numbered afresh, so run `stenella catalog` again."] * bool(stale)
-
-
-def _tabulate(folder: Path, journal: Journal, inputs: Inputs, settings: RunSettings, progress: Progress) -> CallTables:
-    done, total = itertools.count(1), journal.count()
-
-    def spans(recording: str) -> Iterator[Findings]:
-        for packed in journal.findings(recording):
-            yield Findings.unpacked(packed).confident(settings.min_confidence)
-            progress("Writing tables", next(done), total)
-
-    scale = settings.scale
-    with CallTables(folder, scale) as tables, LevelTables(folder, scale, settings.min_confidence) as levels:
-        for recording in inputs.recordings:
-            site, full_scale_db = inputs.sites.get(recording.name), _full_scale_db(recording, settings)
-            found = stitched(levels.passing(recording, full_scale_db, spans(recording.name)), scale)
-            tables.add(recording, site, full_scale_db, found)
-    return tables
-
-
-def _full_scale_db(recording: Recording, settings: RunSettings) -> dict[str, float]:
-    """The calibration of each hydrophone that has one."""
-    return {} if settings.full_scale_db is None else dict.fromkeys(recording.hydrophones, settings.full_scale_db)
 
 
 def _list_files(folder: Path, inputs: Inputs, problems: dict[str, str], run: dict[str, Any]) -> set[str]:

@@ -152,11 +152,13 @@ def _run(
         done = journal.whole_keys()
         total_s, done_s = sum(lengths_s.values()), sum(lengths_s[key] for key in done)
         samples = (total_s - done_s) * min(max(file.rate_hz for _, file in inputs.listed()), 2 * settings.scale.high_hz)
-        workers = min(workers_for(samples * _CPU_S_PER_SAMPLE, workers), max(len(lengths_s) - len(done), 1))
+        analysts = min(workers_for(samples * _CPU_S_PER_SAMPLE, workers), max(len(lengths_s) - len(done), 1))
         progress("Analysing", done_s, total_s)
         waiting = (task for task in plan() if task.span.key not in done)
         try:
-            with closing(_analysed(Analyser(settings, inputs.sites), waiting, journal, workers, scheduler)) as analysed:
+            with closing(
+                _analysed(Analyser(settings, inputs.sites), waiting, journal, analysts, scheduler)
+            ) as analysed:
                 for task in analysed:
                     done_s += task.span.channel_s
                     progress("Analysing", done_s, total_s)
@@ -164,7 +166,7 @@ def _run(
             run["notes"].insert(0, f"The run was stopped with {done_s / total_s:.0%} done. effort.csv says which part.")
             finish(folder, journal, located, settings, run, progress, complete=False)
             raise
-        damaged = finish(folder, journal, located, settings, run, progress)
+        damaged = finish(folder, journal, located, settings, run, progress, workers=workers)
         journal.set_files(_known_files(inputs, damaged))  # a damaged file may be replaced by a sound one
 
 

@@ -47,8 +47,8 @@ class Journal:
         with self._database:
             self._database.executemany("DELETE FROM spans WHERE key = ?", stale)
 
-    def count(self) -> int:
-        return self._database.execute("SELECT count(*) FROM spans").fetchone()[0]
+    def size_bytes(self) -> int:
+        return self._database.execute("SELECT total(length(findings)) FROM spans").fetchone()[0]
 
     def findings(self, recording: str) -> Iterator[bytes]:
         rows = self._database.execute("SELECT findings FROM spans WHERE recording = ? ORDER BY start_s", (recording,))
