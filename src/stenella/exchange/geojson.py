@@ -26,15 +26,15 @@ def write_geojson(file: BinaryIO, results: StoredResults, origin: tuple[float, f
 
 def _features(results: StoredResults, origin: tuple[float, float] | None) -> Iterator[dict[str, Any]]:
     if len(hydrophones := results.hydrophones):
-        places = _places(hydrophones, origin)
+        lon_lat = _lon_lat(hydrophones, origin)
         for name, rows in rows_by(hydrophones, "hydrophone").items():
-            yield _feature(places[rows], {"feature": "hydrophone", "name": name})
+            yield _feature(lon_lat[rows], {"feature": "hydrophone", "name": name})
     for chunk in results.chunks("positions"):
         chunk = chunk.dropna(subset=["x_m", "y_m"])
-        for place, row in zip(_places(chunk, origin), chunk.to_dict("records"), strict=True):
-            yield _feature(place[None], {"feature": "position"} | row)
+        for point, row in zip(_lon_lat(chunk, origin), chunk.to_dict("records"), strict=True):
+            yield _feature(point[None], {"feature": "position"} | row)
     tracks = results.tracks.sort_values("time_s", kind="stable")
-    places = _places(tracks, origin)
+    lon_lat = _lon_lat(tracks, origin)
     for rows in track_rows(tracks):
         first, last = tracks.iloc[rows[0]], tracks.iloc[rows[-1]]
         named = {"feature": "track", "recording": first["recording"], "track": first["track"], "weight": last["weight"]}
@@ -44,10 +44,10 @@ def _features(results: StoredResults, origin: tuple[float, float] | None) -> Ite
             "start_time": first["time"],
             "end_time": last["time"],
         }
-        yield _feature(places[rows], named | times)
+        yield _feature(lon_lat[rows], named | times)
 
 
-def _places(table: pd.DataFrame, origin: tuple[float, float] | None) -> np.ndarray:
+def _lon_lat(table: pd.DataFrame, origin: tuple[float, float] | None) -> np.ndarray:
     """Longitude and latitude for each row."""
     if table.empty:
         return np.empty((0, 2))
@@ -71,9 +71,9 @@ def _places(table: pd.DataFrame, origin: tuple[float, float] | None) -> np.ndarr
     return np.column_stack([lon, lat]).round(8)
 
 
-def _feature(places: np.ndarray, properties: dict[Any, Any]) -> dict[str, Any]:
-    lines = _cut_at_antimeridian(places)
-    if not (places != places[0]).any():
+def _feature(lon_lat: np.ndarray, properties: dict[Any, Any]) -> dict[str, Any]:
+    lines = _cut_at_antimeridian(lon_lat)
+    if not (lon_lat != lon_lat[0]).any():
         geometry = {"type": "Point", "coordinates": lines[0][0]}
     elif len(lines) == 1:
         geometry = {"type": "LineString", "coordinates": lines[0]}
@@ -82,10 +82,10 @@ def _feature(places: np.ndarray, properties: dict[Any, Any]) -> dict[str, Any]:
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _cut_at_antimeridian(places: np.ndarray) -> list[list[Any]]:
+def _cut_at_antimeridian(lon_lat: np.ndarray) -> list[list[Any]]:
     """Lines of longitude and latitude that end on ±180°, as a GIS would otherwise draw them round the world."""
     lines: list[list[Any]] = [[]]
-    for lon, lat in places.tolist():
+    for lon, lat in lon_lat.tolist():
         lon = lon if abs(lon) <= 180 else round((lon + 180) % 360 - 180, 8)
         if lines[-1] and abs(lon - (last := lines[-1][-1])[0]) > 180:
             edge = math.copysign(180, last[0])

@@ -23,7 +23,7 @@ def info(
 ) -> pd.DataFrame:
     """Return the table that `run` would write as files.csv, and save it if `output` is given.
 
-    `.attrs["failed"]` lists the files whose audio cannot be used.
+    `.attrs["failed"]` lists the files of which some or all of the audio cannot be used.
     """
     path = Path(output) if output is not None else None
     if path:
@@ -33,5 +33,5 @@ def info(
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_csv(path, table)
-    table.attrs["failed"] = [str(file.path) for file in inputs.spare if file.failed]
+    table.attrs["failed"] = [str(file.path) for _, file in inputs.listed() if file.failed]
     return table

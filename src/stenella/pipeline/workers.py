@@ -33,7 +33,7 @@ class WorkerLostError(StenellaError):
 
 
 def workers_for(work_s: float, wanted: int | None = None) -> int:
-    """As many as were wanted or, by default, as many cores as can repay starting them on this much CPU time."""
+    """The number that was asked for or, by default, as many as will each have more work than their start costs."""
     if wanted is not None:
         if wanted < 1:
             raise StenellaError(f"--workers cannot be {wanted}: give 1 or more.")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import TYPE_CHECKING
 
-from stenella.recordings.names import Named, compiled_pattern, open_orders, time_in_name
+from stenella.recordings.names import NameTime, compiled_pattern, open_orders, time_in_name
 from stenella.times import UnclearTimeError, in_utc
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _AGREEMENT_S = 2.0
 def date_files(files: Sequence["AudioFile"], zone: tzinfo | None, pattern: str | None) -> list["AudioFile"]:
     """Settle the starts of files whose `stamp` is so far only that of their metadata."""
     orders = open_orders([file.path for file in files if file.channels])
-    named: list[tuple[AudioFile, Named | None]] = []
+    named: list[tuple[AudioFile, NameTime | None]] = []
     for file in files:
         try:
             name = time_in_name(file.path, file.duration_s, pattern, orders.get(file.path)) if file.channels else None
@@ -34,7 +34,7 @@ def date_files(files: Sequence["AudioFile"], zone: tzinfo | None, pattern: str |
     return [_in_utc(zones.applied(file), zone) for file, _ in named]
 
 
-def _with_name(file: "AudioFile", name: Named) -> "AudioFile":
+def _with_name(file: "AudioFile", name: NameTime) -> "AudioFile":
     """Metadata comes before the name, which may still give it a zone."""
     file = replace(file, label=name.rest)
     if not (stamp := file.stamp):
@@ -49,7 +49,7 @@ def _with_name(file: "AudioFile", name: Named) -> "AudioFile":
 class _RecorderZones:
     """The zone of a recorder's file names, as shown by those of its files whose metadata has a zone."""
 
-    def __init__(self, named: list[tuple["AudioFile", Named | None]]) -> None:
+    def __init__(self, named: list[tuple["AudioFile", NameTime | None]]) -> None:
         self._known: dict[Hashable, list[tuple[datetime, timedelta, str]]] = defaultdict(list)
         for file, name in named:
             if name and not name.stamp.time.tzinfo and file.stamp and file.stamp.time.tzinfo:

@@ -20,7 +20,7 @@ _SALVAGE_FRAMES = 1024  # the edges of damage are found to within this
 _STANDARD_ERROR = threading.Lock()
 
 
-class Lost(NamedTuple):
+class LostFrames(NamedTuple):
     """Frames that cannot be read. With no `error`, the file ends before them."""
 
     frames: int
@@ -69,7 +69,9 @@ def decode(path: Path, pcm: Pcm | None, channels: int, first: int, frames: int) 
         yield block
 
 
-def salvage(blocks: Callable[[int, int], Iterator[np.ndarray]], first: int, frames: int) -> Iterator[np.ndarray | Lost]:
+def salvage(
+    blocks: Callable[[int, int], Iterator[np.ndarray]], first: int, frames: int
+) -> Iterator[np.ndarray | LostFrames]:
     """Account for every frame from `first` on, as a block from `blocks(first, frames)` or as lost."""
     end = first + frames
     most = frames
@@ -87,7 +89,7 @@ def salvage(blocks: Callable[[int, int], Iterator[np.ndarray]], first: int, fram
             most = max(min(wanted_end - first, _BLOCK_SAMPLES) // 2, _SALVAGE_FRAMES)
             continue
         resumed = _next_readable(blocks, first, end)
-        yield Lost(resumed - first, error)
+        yield LostFrames(resumed - first, error)
         first, most = resumed, frames
 
 

@@ -16,7 +16,7 @@ from stenella.errors import StenellaError
 from stenella.recordings import limits, metadata, soundtrap
 from stenella.recordings.containers import flac_chunks, read_aiff_or_caf
 from stenella.recordings.dating import date_files
-from stenella.recordings.decoding import READ_ERRORS, Decoder, Lost, decode, salvage
+from stenella.recordings.decoding import READ_ERRORS, Decoder, LostFrames, decode, salvage
 from stenella.recordings.search import PACKED
 from stenella.recordings.segments import Segment, read_harp_table, triggered_segments
 from stenella.recordings.wav import Pcm, read_wav
@@ -72,7 +72,7 @@ class AudioFile:
     def salvaged_blocks(self, first: int, frames: int) -> Iterator[tuple[np.ndarray, str]]:
         """Yield blocks with all these frames. One that cannot be read is zero, and comes with the reason."""
         for part in salvage(self.blocks, first, frames):
-            if isinstance(part, Lost):
+            if isinstance(part, LostFrames):
                 problem = reason(part.error) if part.error else "it ends before its stated length"
                 for done in range(0, part.frames, _LOST_BLOCK_FRAMES):
                     yield np.zeros((min(part.frames - done, _LOST_BLOCK_FRAMES), self.channels), np.float32), problem

@@ -40,14 +40,14 @@ _SHORT: tuple[tuple[str, tuple[str, ...]], ...] = (
 _HEX_YEARS = (2016, 2026)  # when AudioMoths named their files by Unix time
 
 
-class Named(NamedTuple):
+class NameTime(NamedTuple):
     stamp: Stamp
     rest: str  # the name without its time, which tells one recorder from another
 
 
 def time_in_name(
     path: Path, duration_s: float, pattern: str | None = None, orders: Collection[str] | None = None
-) -> Named | None:
+) -> NameTime | None:
     """Read the start by the user's strftime-style pattern where it fits, and otherwise by the common ones.
 
     `orders` are those that `open_orders` left for this file.
@@ -65,11 +65,11 @@ def time_in_name(
 
 def open_orders(paths: Iterable[Path]) -> dict[Path, set[str]]:
     """For each name that does not show its order of day, month and year, the orders that suit all its recorder's."""
-    recorders: dict[object, dict[Path, dict[str, Named]]] = defaultdict(dict)
+    recorders: dict[object, dict[Path, dict[str, NameTime]]] = defaultdict(dict)
     for path in paths:
         if not _FULL.search(path.stem) and (readings := _short_readings(path.stem)[1]):
             recorders[next(iter(readings.values())).rest or path.parent][path] = readings
-    settled = {}
+    settled: dict[Path, set[str]] = {}
     for files in recorders.values():
         orders = set.intersection(*map(set, files.values()))
         # Read with day and year exchanged, a run of days becomes the same date in a run of years.
@@ -101,7 +101,7 @@ def compiled_pattern(pattern: str) -> re.Pattern[str]:
     return re.compile((r"(?<!\d)" if not parts[0] else "") + body + (r"(?!\d)" if not parts[-1] else ""))
 
 
-def _full(stem: str, duration_s: float) -> Named | None:
+def _full(stem: str, duration_s: float) -> NameTime | None:
     times = []
     for found in _FULL.finditer(stem):
         with suppress(ValueError):
@@ -112,17 +112,17 @@ def _full(stem: str, duration_s: float) -> Named | None:
     apart_s = (end.replace(tzinfo=None) - start.replace(tzinfo=None)).total_seconds()
     if apart_s and abs(apart_s - duration_s) > 2:  # not a start and an end: perhaps a clip and its parent
         raise UnclearTimeError("the name holds two times: say which is the start with --name-pattern")
-    end_place = last.end()
+    end_index = last.end()
     if half := _HALF_OF_DAY.match(stem, first.end()):
         hour = start.hour % 12 + 12 * (half[2].upper() == "P") if 1 <= start.hour <= 12 else start.hour
         if half[1].isspace():
-            start, end_place = start.replace(hour=hour), max(end_place, half.end())
+            start, end_index = start.replace(hour=hour), max(end_index, half.end())
         elif hour != start.hour:
             raise UnclearTimeError(f"{half[0]} may be a label or the half of the day: say which with --name-pattern")
-    return _named(stem, (first.start(), end_place), start, bool(first["f"] or first["ms"]))
+    return _named(stem, (first.start(), end_index), start, bool(first["f"] or first["ms"]))
 
 
-def _short(stem: str, orders: Collection[str] | None) -> Named | None:
+def _short(stem: str, orders: Collection[str] | None) -> NameTime | None:
     digits, readings = _short_readings(stem)
     times = {named.stamp.time: order for order, named in readings.items() if not orders or order in orders}
     if len(times) > 1:
@@ -131,7 +131,7 @@ def _short(stem: str, orders: Collection[str] | None) -> Named | None:
     return readings[next(iter(times.values()))] if times else None
 
 
-def _short_readings(stem: str) -> tuple[str, dict[str, Named]]:
+def _short_readings(stem: str) -> tuple[str, dict[str, NameTime]]:
     """The digits, and their reading in each order that gives a date. A future date serves only as a last resort."""
     for where, orders in _SHORT:
         if not (found := re.search(where, stem)):
@@ -150,7 +150,7 @@ def _short_readings(stem: str) -> tuple[str, dict[str, Named]]:
     return "", {}
 
 
-def _hexadecimal(path: Path) -> Named | None:
+def _hexadecimal(path: Path) -> NameTime | None:
     if re.fullmatch(r"(?=.*[A-F].*\.)[\dA-F]{8}\.WAV", path.name):
         start = datetime.fromtimestamp(int(path.stem, 16), UTC)
         if _HEX_YEARS[0] <= start.year <= _HEX_YEARS[1]:
@@ -171,6 +171,6 @@ def _time(found: re.Match[str]) -> datetime:
     return time.replace(microsecond=fraction_us, tzinfo=fixed_zone(zone.strip("_ ZUTC")) if zone else None)
 
 
-def _named(stem: str, span: tuple[int, int], time: datetime, fine: bool = False) -> Named:
+def _named(stem: str, span: tuple[int, int], time: datetime, fine: bool = False) -> NameTime:
     before, after = stem[: span[0]].rstrip("-_. "), stem[span[1] :].lstrip("-_. ")
-    return Named(Stamp(time, "name", fine), "_".join(filter(None, (before, after))))
+    return NameTime(Stamp(time, "name", fine), "_".join(filter(None, (before, after))))

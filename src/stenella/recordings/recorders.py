@@ -18,24 +18,24 @@ from stenella.recordings.files import READ_ERRORS, AudioFile
 
 Key = TypeVar("Key", bound=Hashable)
 
-_SLIP_S = 2.0  # files that overlap by less than this, and by under a tenth of their length, follow a corrected clock
+_SLIP_S = 2.0  # an overlap under this, and under a tenth of a file, is a corrected clock
 _REDEPLOYED_S = 86_400.0  # a card is changed in less time than this
 _PROBE_FRAMES = 256
-_OPEN_LANES = 32  # recorders that can be told apart by time alone; it bounds the work where all stamps are the same
+_OPEN_SEQUENCES = 32  # recorders told apart by time alone, which bounds the work if all starts are equal
 
 
-class Sorted(NamedTuple):
+class SortedFiles(NamedTuple):
     recorders: list[list[AudioFile]]  # each in order of time
     spare: list[AudioFile]  # unreadable, empty or repeated
 
 
-def sort_files(files: Sequence[AudioFile]) -> Sorted:
+def sort_files(files: Sequence[AudioFile]) -> SortedFiles:
     kept, spare = without_copies(files)
     recorders = [[file] for file in kept if not file.stamp]
     for alike in _grouped(_without_counters([file for file in kept if file.stamp]), _recorder).values():
         for together in _apart_by_folder(alike):
-            recorders += in_lanes(together, spare)
-    return Sorted(recorders, spare)
+            recorders += in_sequences(together, spare)
+    return SortedFiles(recorders, spare)
 
 
 def start_s(file: AudioFile) -> float:
@@ -69,29 +69,29 @@ def without_copies(files: Sequence[AudioFile]) -> tuple[list[AudioFile], list[Au
     return [file for file in files if file.segments and file.path not in originals], spare
 
 
-def in_lanes(files: Iterable[AudioFile], spare: list[AudioFile]) -> list[list[AudioFile]]:
-    """Put files in order. One that overlaps another with different sound starts another lane."""
-    lanes: list[list[AudioFile]] = []
+def in_sequences(files: Iterable[AudioFile], spare: list[AudioFile]) -> list[list[AudioFile]]:
+    """Put files in order. One that overlaps another with different sound starts another sequence."""
+    sequences: list[list[AudioFile]] = []
     for file in sorted(files, key=lambda file: (start_s(file), -file.duration_s, file.path)):
-        clashing = [lane for lane in lanes[-_OPEN_LANES:] if _clash(lane[-1], file)]
-        free = [lane for lane in lanes[-_OPEN_LANES:] if not _clash(lane[-1], file)]
-        follows = any(abs(start_s(file) - end_s(lane[-1])) < 1 for lane in free)
-        shared = ((lane, frames) for lane in clashing[-2:] if (frames := _shared_frames(lane[-1], file)))
-        lane, frames = next(shared, ([], 0)) if not follows else ([], 0)
+        clashing = [sequence for sequence in sequences[-_OPEN_SEQUENCES:] if _clash(sequence[-1], file)]
+        free = [sequence for sequence in sequences[-_OPEN_SEQUENCES:] if not _clash(sequence[-1], file)]
+        follows = any(abs(start_s(file) - end_s(sequence[-1])) < 1 for sequence in free)
+        shared = ((sequence, frames) for sequence in clashing[-2:] if (frames := _shared_frames(sequence[-1], file)))
+        sequence, frames = next(shared, ([], 0)) if not follows else ([], 0)
         if frames >= file.frames:
-            spare.append(_repeat_of(file, lane[-1]))
+            spare.append(_repeat_of(file, sequence[-1]))
         elif frames:
-            note = f"its first {frames / file.rate_hz:.3f} s repeat {lane[-1].path.name}, and count once"
-            lane.append(replace(file, repeats=frames).noting(note))
+            note = f"its first {frames / file.rate_hz:.3f} s repeat {sequence[-1].path.name}, and count once"
+            sequence.append(replace(file, repeats=frames).noting(note))
         elif free:
-            min(free, key=lambda lane: abs(start_s(file) - end_s(lane[-1]))).append(file)
-        elif lanes:
-            other = lanes[-1][-1]
+            min(free, key=lambda sequence: abs(start_s(file) - end_s(sequence[-1]))).append(file)
+        elif sequences:
+            other = sequences[-1][-1]
             overlap = f"it overlaps {other.path.name} by {min(end_s(other), end_s(file)) - start_s(file):.1f} s"
-            lanes.append([file.noting(f"{overlap} with different sound, so it starts another recording")])
+            sequences.append([file.noting(f"{overlap} with different sound, so it starts another recording")])
         else:
-            lanes.append([file])
-    return lanes
+            sequences.append([file])
+    return sequences
 
 
 def _recorder(file: AudioFile) -> Hashable:
@@ -145,11 +145,11 @@ def is_copy(file: AudioFile, original: AudioFile) -> bool:
 def _content(file: AudioFile, *, whole: bool) -> Hashable:
     """A digest of all the samples or, where the start times agree already, of nine stretches of them."""
     stored = file.stored_frames
-    places = [(0, stored)] if whole else [(stored * part // 9, min(_PROBE_FRAMES, stored // 9)) for part in range(9)]
+    ranges = [(0, stored)] if whole else [(stored * part // 9, min(_PROBE_FRAMES, stored // 9)) for part in range(9)]
     digest = blake2b()
     try:
-        for place in places:
-            for block in file.blocks(*place):
+        for frames in ranges:
+            for block in file.blocks(*frames):
                 digest.update(block.tobytes())
     except READ_ERRORS:
         return file.path
@@ -258,6 +258,6 @@ def _shared_frames(earlier: AudioFile, later: AudioFile) -> int:
         frames = min(round(2 * earlier.rate_hz) + len(head), earlier.frames - first)
         if frames > 0 and np.ptp(head) > 0:
             near = np.concatenate([head[:0], *(block[:, 0] for block in earlier.blocks(first, frames))])
-            if (place := near.tobytes().find(head.tobytes())) >= 0:
-                return earlier.frames - first - place // head.itemsize
+            if (offset := near.tobytes().find(head.tobytes())) >= 0:
+                return earlier.frames - first - offset // head.itemsize
     return 0

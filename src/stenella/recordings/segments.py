@@ -46,7 +46,7 @@ def read_harp_table(table: bytes, samples_offset: int, frame_bytes: int, channel
         (count,) = struct.unpack_from("<H", table, 36)
         offsets = (_HARP_HEAD + extra + row * (_HARP_ROW + extra) for row in range(count))
         rows = [struct.unpack_from("<6BHIIII", table, offset) for offset in offsets]
-        timed = [(start, *row[7:]) for row in rows if (start := _harp_time(*row[:7]))]
+        timed = [(start, row[7], row[8], row[10]) for row in rows if (start := _harp_time(*row[:7]))]
         (rate_hz,) = {row[-1] for row in timed}
     except (struct.error, ValueError):
         raise StenellaError("its HARP segment table is damaged") from None
@@ -59,7 +59,7 @@ def read_harp_table(table: bytes, samples_offset: int, frame_bytes: int, channel
     ]
     segments: list[Segment] = []
     left_out, steps_s = count - len(timed), []
-    for start, offset, size, _, _ in timed:
+    for start, offset, size, _ in timed:
         first, offset_s = (offset - samples_offset) // frame_bytes, (start - starts[0]).total_seconds()
         last = segments[-1] if segments else Segment(0, 0, 0.0)
         late_s = offset_s - last.offset_s - last.frames / max(rate_hz, 1)

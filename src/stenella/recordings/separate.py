@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from stenella.errors import StenellaError
 from stenella.recordings.files import AudioFile
-from stenella.recordings.recorders import in_lanes, is_copy, without_copies
+from stenella.recordings.recorders import in_sequences, is_copy, without_copies
 from stenella.recordings.search import find_audio, is_audio
 
 if TYPE_CHECKING:
@@ -48,13 +48,13 @@ def one_recorder(files: list[AudioFile], wires: list["Wiring"], spare: list[Audi
     if not dated:
         return undated
     spare += [file.unusable(file.problem or "it has no start time, unlike its recorder's others") for file in undated]
-    lanes = in_lanes(dated, spare)
-    if len(lanes) > 1:
+    sequences = in_sequences(dated, spare)
+    if len(sequences) > 1:
         raise StenellaError(
-            f"The `files` of hydrophone {name} seem to be of two recorders: {lanes[1][0].path} overlaps another, "
+            f"The `files` of hydrophone {name} seem to be of two recorders: {sequences[1][0].path} overlaps another, "
             "with different sound. Make the pattern narrower."
         )
-    return lanes[0]
+    return sequences[0]
 
 
 def check_together(files: Mapping["Wiring", list[AudioFile]]) -> None:

@@ -60,7 +60,9 @@ def read_log(audio: Path, rate_hz: float, frames: int) -> SoundTrapLog | None:
         notes.append(f"dropouts of {filled_s:.3f} s in all were filled with zeros")
     unplaced_s = (_whole_number(entries.values, "CumulativeSamplingGap") or 0) / 1e6 - missing_s - filled_s
     if unplaced_s > 0.01 + _DRIFT * frames / rate_hz:
-        notes.append(f"times within it may be early by {unplaced_s:.3f} s, which its log gives as missing at no place")
+        notes.append(
+            f"times within it may be early by {unplaced_s:.3f} s, which its log gives as missing without saying where"
+        )
     if (logged := _whole_number(entries.values, "SampleCount")) is not None:
         logged = round(logged % 2**32 * scale)  # the count is kept in 32 bits
         if abs(logged - frames % 2**32) > 1:

@@ -48,8 +48,8 @@ class Stretch:
 
     def cut(self, first: int, last: int) -> Iterator[Piece]:
         """The pieces that hold frames `first` up to `last`."""
-        for place in range(bisect_right(self.starts, first) - 1, len(self.pieces)):
-            piece, start = self.pieces[place], self.starts[place]
+        for index in range(bisect_right(self.starts, first) - 1, len(self.pieces)):
+            piece, start = self.pieces[index], self.starts[index]
             if start >= last:
                 return
             skipped = max(first - start, 0)
@@ -61,7 +61,7 @@ class Source:
     """Hydrophones that share files and a clock."""
 
     stretches: list[Stretch]
-    channels: dict[int, int]  # each hydrophone's place in the recording's list, and its channel from 0
+    channels: dict[int, int]  # each hydrophone's index in the recording's list, and its channel from 0
     clock_error_s: Callable[[float], Any] | None = None  # the recorder's clock minus true time, at a true time
 
     def recorder_s(self, true_s: float) -> float:
@@ -69,9 +69,8 @@ class Source:
 
     def true_s(self, recorder_s: float) -> float:
         true_s = recorder_s
-        for _ in range(
-            4 if self.clock_error_s else 0
-        ):  # each pass leaves the drift's share, 1e-4 or less, of the error
+        # Fixed-point iteration: each pass multiplies the error by the drift, which is 1e-4 or less.
+        for _ in range(4 if self.clock_error_s else 0):
             true_s += recorder_s - self.recorder_s(true_s)
         return true_s
 
@@ -87,10 +86,10 @@ class Recording:
 def lay_out(files: Sequence[AudioFile], origin: datetime | None) -> list[Stretch]:
     """Lay one recorder's files, which are in order, on the timeline that starts at `origin`."""
     stretches: list[Stretch] = []
-    for file, (place_s, slip_s) in zip(files, _places_s(files, origin), strict=True):
+    for file, (file_start_s, slip_s) in zip(files, _laid_starts_s(files, origin), strict=True):
         light = replace(file, segments=())  # pieces go to workers, and a file may have thousands of segments
         for first, frames, offset_s in file.segments:
-            begin_s = place_s + offset_s + file.repeats / file.rate_hz
+            begin_s = file_start_s + offset_s + file.repeats / file.rate_hz
             last = stretches[-1] if stretches else None
             if not last or last.rate_hz != file.rate_hz or abs(begin_s - last.end_s) > 0.5 / file.rate_hz:
                 stretches.append(Stretch(begin_s, file.rate_hz))
@@ -109,10 +108,10 @@ def gaps_s(files: Sequence[AudioFile]) -> list[float]:
     stated_s = [0.0 if later.repeats else start_s(later) - end_s(earlier) for earlier, later in pairs]
     tolerances_s = [tolerance_s(*pair) for pair in pairs]
     certain = [gap_s >= tolerance for gap_s, tolerance in zip(stated_s, tolerances_s, strict=True)]
-    for small, places in groupby(range(len(pairs)), lambda place: not certain[place] and stated_s[place] > 1e-4):
-        run = list(places)
-        total_s = sum(stated_s[place] for place in run)
-        if small and total_s >= max(tolerances_s[run[0]], _DRIFT * sum(files[place].duration_s for place in run)):
+    for small, indices in groupby(range(len(pairs)), lambda index: not certain[index] and stated_s[index] > 1e-4):
+        run = list(indices)
+        total_s = sum(stated_s[index] for index in run)
+        if small and total_s >= max(tolerances_s[run[0]], _DRIFT * sum(files[index].duration_s for index in run)):
             certain[run[0] : run[-1] + 1] = [True] * len(run)
 
     gaps, late_s, least_s = [], 0.0, 0.0  # how much later the stated start is than the chain's, and its least value
@@ -127,22 +126,20 @@ def gaps_s(files: Sequence[AudioFile]) -> list[float]:
     return gaps
 
 
-def _places_s(files: Sequence[AudioFile], origin: datetime | None) -> list[tuple[float, float]]:
+def _laid_starts_s(files: Sequence[AudioFile], origin: datetime | None) -> list[tuple[float, float]]:
     """Each file's start on the timeline, and its slip."""
     stated_s = [(file.stamp.time - origin).total_seconds() if file.stamp and origin else 0.0 for file in files]
-    places_s, chains = [stated_s[0]], [0]
-    for (earlier, later), gap_s, when_s in zip(pairwise(files), gaps_s(files), stated_s[1:], strict=True):
-        place_s = places_s[-1] + earlier.duration_s + gap_s - later.repeats / later.rate_hz
-        places_s.append(when_s if gap_s and abs(place_s - when_s) < 1e-4 else place_s)
+    laid_s, chains = [stated_s[0]], [0]
+    for (earlier, later), gap_s, said_s in zip(pairwise(files), gaps_s(files), stated_s[1:], strict=True):
+        at_s = laid_s[-1] + earlier.duration_s + gap_s - later.repeats / later.rate_hz
+        laid_s.append(said_s if gap_s and abs(at_s - said_s) < 1e-4 else at_s)
         chains.append(chains[-1] + (gap_s > 0))
     if 0 in stated_s:  # the file that fixed the origin stays on it when earlier ones are joined to it
         anchor = stated_s.index(0)
-        shift_s = places_s[anchor] if abs(places_s[anchor]) < 1 else 0
-        places_s = [
-            place_s - shift_s * (chain == chains[anchor]) for place_s, chain in zip(places_s, chains, strict=True)
-        ]
-    slips_s = (when_s - place_s for when_s, place_s in zip(stated_s, places_s, strict=True))
+        shift_s = laid_s[anchor] if abs(laid_s[anchor]) < 1 else 0
+        laid_s = [at_s - shift_s * (chain == chains[anchor]) for at_s, chain in zip(laid_s, chains, strict=True)]
+    slips_s = (said_s - at_s for said_s, at_s in zip(stated_s, laid_s, strict=True))
     return [
-        (place_s, slip_s if abs(slip_s) > tolerance_s(file) else 0.0)
-        for file, place_s, slip_s in zip(files, places_s, slips_s, strict=True)
+        (at_s, slip_s if abs(slip_s) > tolerance_s(file) else 0.0)
+        for file, at_s, slip_s in zip(files, laid_s, slips_s, strict=True)
     ]

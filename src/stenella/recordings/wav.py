@@ -47,25 +47,25 @@ def read_wav(file: BinaryIO, file_bytes: int) -> Wav | None:
         return None
     chunks: dict[bytes, bytes] = {}
     samples: tuple[int, int, int] | None = None  # their offset, true size and declared size
-    place: int | None = 12
+    position: int | None = 12
     for _ in range(limits.CHUNKS):
-        if place is None or place + 8 > file_bytes:
+        if position is None or position + 8 > file_bytes:
             break
-        file.seek(place)
+        file.seek(position)
         name, size = struct.unpack("<4sI", file.read(8))
-        body = place + 8
+        body = position + 8
         if name == b"data" and not samples:
             if size == _SIZE_IN_DS64 and len(chunks.get(b"ds64", b"")) >= 16:
                 (size,) = struct.unpack_from("<Q", chunks[b"ds64"], 8)
-            place = _chunk_after_samples(file, body + size, size, file_bytes)
-            whole = place is not None or 0 <= file_bytes - (body + size) <= size % 2
+            position = _chunk_after_samples(file, body + size, size, file_bytes)
+            whole = position is not None or 0 <= file_bytes - (body + size) <= size % 2
             samples = (body, size if whole else file_bytes - body, size)
             continue
         if name in _METADATA:
             if size > limits.METADATA_BYTES:
                 raise StenellaError(f"its {name.decode()} chunk claims {size:,} bytes; the limit is 8 MiB")
             chunks[name] = (chunks.get(name, b"") + file.read(size))[: limits.METADATA_BYTES]
-        place = _after(file, body + size, size)
+        position = _after(file, body + size, size)
     if not samples or len(chunks.get(b"fmt ", b"")) < 16:
         raise StenellaError(f"its WAV header is damaged: no {'fmt' if samples else 'data'} chunk was found")
     return _layout(chunks, *samples)
@@ -97,21 +97,21 @@ def _chunk_after_samples(file: BinaryIO, end: int, size: int, file_bytes: int) -
     """Find the chunk after the declared end. Where there is none, the size is stale and the samples go on."""
     if end + 8 > file_bytes:
         return None
-    place = _after(file, end, size)
-    file.seek(place)
+    position = _after(file, end, size)
+    file.seek(position)
     head = file.read(8)
-    if _TAG.match(head) or (head[:3] == b"TAG" and file_bytes - place == 128):
+    if _TAG.match(head) or (head[:3] == b"TAG" and file_bytes - position == 128):
         return file_bytes
     if len(head) < 8 or not _CHUNK_ID.match(head):
         return None
     if head[:4] in _METADATA:
-        return place
+        return position
     # Samples can spell a name by chance, so an unknown chunk must also end at another, or at the end of the file.
     (next_size,) = struct.unpack_from("<I", head, 4)
-    next_end = place + 8 + next_size
+    next_end = position + 8 + next_size
     at_end = 0 <= file_bytes - next_end < 8
     file.seek(_after(file, next_end, next_size))
-    return place if at_end or _CHUNK_ID.match(file.read(4)) else None
+    return position if at_end or _CHUNK_ID.match(file.read(4)) else None
 
 
 def wav_header(rate_hz: int, channels: int, encoding: str, size: int) -> bytes:

@@ -48,11 +48,11 @@ def placed_pieces(recording: Recording) -> list[list[TimedPiece]]:
 
 def timeline_table(recordings: list[Recording], folder: Path) -> pd.DataFrame:
     rows = []
-    places: dict[Path, tuple[str, str]] = {}
+    paths_of: dict[Path, tuple[str, str]] = {}
     for recording in recordings:
         for name, pieces in zip(recording.hydrophones, placed_pieces(recording), strict=True):
             for start_s, end_s, file, channel, first, frames, _ in pieces:
-                paths = places[file.path] = places.get(file.path) or _paths(file.path, folder)
+                paths = paths_of[file.path] = paths_of.get(file.path) or _paths(file.path, folder)
                 where = (file.shown, channel, first / file.rate_hz, file.rate_hz, first, frames, *paths, file.digest)
                 rows.append((recording.name, name, start_s, end_s, *where))
     return pd.DataFrame(rows, columns=list(COLUMNS["timeline"]))
