@@ -41,10 +41,10 @@ def speed() -> None:
     for hydrophones_m, calls in ((STAR_M, 1000), (STAR_M, 10_000), (STAR_M, 100_000), (GRID_M, 10_000)):
         time_s, animal = np.sort(rng.uniform(0, calls / 2, calls)), rng.integers(10, size=calls)
         centre_m = rng.uniform(hydrophones_m.min(0), hydrophones_m.max(0), (10, 3)) * [1, 1, 0.25]
-        place_m = (
+        position_m = (
             centre_m[animal] + 200 * np.c_[np.cos(time_s / 100 + animal), np.sin(time_s / 100 + animal), 0 * time_s]
         )
-        travel_s = np.linalg.norm(place_m[:, None] - hydrophones_m, axis=2) / 1500
+        travel_s = np.linalg.norm(position_m[:, None] - hydrophones_m, axis=2) / 1500
         arrival_s = np.where(travel_s < 3, time_s[:, None] + travel_s + rng.normal(0, SIGMA_S, travel_s.shape), np.nan)
         with tempfile.TemporaryDirectory() as folder:
             delays = delay_table(arrival_s)
@@ -79,14 +79,14 @@ def ellipses(count: int = 3000) -> None:
     ):
         site = Site.fixed(STAR_M[used], z_range_m=(-60, 0), sigma_m=sigma_m, sound_speed_sigma=speed_m_s)
         own = (replace(each, recorder=at, clock=Clock(sigma_s=clock_s)) for at, each in enumerate(site.hydrophones))
-        place_m = rng.uniform([-reach_m, -reach_m, -60], [reach_m, reach_m, 0], (count, 3))
-        range_m = np.linalg.norm(place_m[:, None] - rng.normal(STAR_M[used], sigma_m, (count, len(site), 3)), axis=2)
+        position_m = rng.uniform([-reach_m, -reach_m, -60], [reach_m, reach_m, 0], (count, 3))
+        range_m = np.linalg.norm(position_m[:, None] - rng.normal(STAR_M[used], sigma_m, (count, len(site), 3)), axis=2)
         travel_s = rng.normal(range_m / rng.normal(1500, speed_m_s, (count, 1)), np.hypot(SIGMA_S, clock_s))
         found = locate_delays(
             delay_table(1000 * np.arange(count)[:, None] + travel_s), replace(site, hydrophones=tuple(own))
         )
         best = found.tables["positions"].drop_duplicates("call")
-        miss_m = best[["x_m", "y_m", "z_m"]].to_numpy() - place_m[best["call"]]
+        miss_m = best[["x_m", "y_m", "z_m"]].to_numpy() - position_m[best["call"]]
         east, north, up = (miss_m / best[["sigma_x_m", "sigma_y_m", "sigma_z_m"]].to_numpy()).T
         inside = (east**2 - 2 * best["corr_xy"] * east * north + north**2) / (1 - best["corr_xy"] ** 2) < 5.99
         print(

@@ -16,12 +16,12 @@ def scattered(rng, count, reach_m=800, depth_m=60):
     return 1000.0 * np.arange(count), rng.uniform([-reach_m, -reach_m, -depth_m], [reach_m, reach_m, 0], (count, 3))
 
 
-def arrive(time_s, place_m, hydrophones_m, speed_m_s=1500):
+def arrive(time_s, position_m, hydrophones_m, speed_m_s=1500):
     """Arrival times (call, hydrophone). `hydrophones_m` may be a function of each hydrophone's own time."""
     arrival_s = np.asarray(time_s)[:, None]
     for _ in range(3):
         where_m = hydrophones_m(arrival_s) if callable(hydrophones_m) else hydrophones_m
-        arrival_s = time_s[:, None] + np.linalg.norm(place_m[:, None] - where_m, axis=-1) / speed_m_s
+        arrival_s = time_s[:, None] + np.linalg.norm(position_m[:, None] - where_m, axis=-1) / speed_m_s
     return arrival_s
 
 
@@ -36,10 +36,10 @@ def delays(arrival_s, rng, sigma_s=5e-5, pairs=None):
     return pd.concat(map(pd.DataFrame, rows), ignore_index=True).dropna()
 
 
-def judged(positions, place_m):
+def judged(positions, position_m):
     """Each call's likeliest position, with its error and whether the truth is within its bounds."""
     best = positions.sort_values("weight").drop_duplicates("call", keep="last").set_index("call").sort_index()
-    miss_m = best[["x_m", "y_m", "z_m"]].to_numpy() - place_m[best.index]
+    miss_m = best[["x_m", "y_m", "z_m"]].to_numpy() - position_m[best.index]
     east, north, up = (miss_m / best[["sigma_x_m", "sigma_y_m", "sigma_z_m"]].to_numpy()).T
     chi2 = (east**2 - 2 * best["corr_xy"] * east * north + north**2) / (1 - best["corr_xy"] ** 2)
     return best.assign(error_m=np.hypot(*miss_m.T[:2]), inside=chi2 < 5.99, depth_inside=np.abs(up) < 2)

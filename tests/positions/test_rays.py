@@ -46,11 +46,11 @@ def test_times_through_a_thermocline_are_those_of_the_quickest_path(range_m, dep
 
 def test_bent_rays_place_calls_that_straight_ones_misplace(sea, rng):
     hydrophones_m = sea.six_m * [1, 1, 4]
-    place_m = rng.uniform([-800, -800, -500], [800, 800, -50], (40, 3))
-    arrival_s = along_arcs_s(place_m[:, None], hydrophones_m, 1500, -0.05)
+    position_m = rng.uniform([-800, -800, -500], [800, 800, -50], (40, 3))
+    arrival_s = along_arcs_s(position_m[:, None], hydrophones_m, 1500, -0.05)
     straight = Site.fixed(hydrophones_m, z_range_m=(-1000, 0), sound_speed=1483)
     bent = replace(straight, medium=linear(-0.05, hydrophones_m[:, 2]))
     errors_m = [
-        np.linalg.norm(fit_arrivals(site, arrival_s, 1e-5).place_m - place_m, axis=1) for site in (bent, straight)
+        np.linalg.norm(fit_arrivals(site, arrival_s, 1e-5).position_m - position_m, axis=1) for site in (bent, straight)
     ]
     assert errors_m[0].max() < 0.1 < 3 < np.median(errors_m[1])

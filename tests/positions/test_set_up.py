@@ -17,10 +17,10 @@ def site_with(hydrophones_m, clocks=None):
     return replace(site, hydrophones=tuple(own))
 
 
-def spoilt(sea, fault, time_s, place_m, hydrophones_m):
+def spoilt(sea, fault, time_s, position_m, hydrophones_m):
     hydrophones_m = hydrophones_m.copy()
     hydrophones_m[2, 0] += 40 * (fault == "place")
-    arrival_s = sea.arrive(time_s, place_m, hydrophones_m, 1460 if fault == "speed" else 1500)
+    arrival_s = sea.arrive(time_s, position_m, hydrophones_m, 1460 if fault == "speed" else 1500)
     arrival_s[:, 2] += {"clock": 0.03, "drift": 0.01 + 1e-6 * time_s, "dead": np.nan}.get(fault, 0)
     return arrival_s[:, [2, 1, 0, *range(3, len(hydrophones_m))]] if fault == "swap" else arrival_s
 
@@ -38,12 +38,12 @@ def spoilt(sea, fault, time_s, place_m, hydrophones_m):
     ],
 )
 def test_a_fault_is_named_and_the_ellipses_cover_it(sea, rng, count, fault, statement):
-    time_s, place_m = sea.scattered(rng, 80)
-    table = sea.delays(spoilt(sea, fault, time_s, place_m, sea.six_m[:count]), rng)
+    time_s, position_m = sea.scattered(rng, 80)
+    table = sea.delays(spoilt(sea, fault, time_s, position_m, sea.six_m[:count]), rng)
     found = locate_delays(table, site_with(sea.six_m[:count]))
     assert len(found.faults) == 1
     assert re.match(statement, found.faults[0])
-    assert sea.judged(found.tables["positions"], place_m)["inside"].mean() > 0.8
+    assert sea.judged(found.tables["positions"], position_m)["inside"].mean() > 0.8
 
 
 @pytest.mark.parametrize("fault", ["swap", "clock", "dead"])
@@ -72,13 +72,13 @@ def test_a_known_clock_error_is_taken_off_exactly_once(sea, rng):
         for offset_s, drift in ((40, 0), (-3, 2e-5), (0, 0), (7, -4e-5))
     ]
     site = site_with(sea.star_m, clocks)
-    time_s, place_m = sea.scattered(rng, 20)
-    arrival_s = sea.arrive(time_s, place_m, sea.star_m)
+    time_s, position_m = sea.scattered(rng, 20)
+    arrival_s = sea.arrive(time_s, position_m, sea.star_m)
     error_s = np.array([40, -3, 0, 7]) + np.array([0, 2e-5, 0, -4e-5]) * arrival_s
     as_read, corrected = sea.delays(arrival_s + error_s, rng, 1e-7), sea.delays(arrival_s, rng, 1e-7)
     corrected["clock_s"] = as_read["delay_s"] - corrected["delay_s"]
     for table, known in ((as_read, site), (corrected, site), (corrected, site_with(sea.star_m))):
-        best = sea.judged(locate_delays(table, known).tables["positions"], place_m)
+        best = sea.judged(locate_delays(table, known).tables["positions"], position_m)
         assert best["error_m"].median() < 0.05
         assert best["time_s"].to_numpy() == pytest.approx(time_s, abs=0.002)
 
@@ -86,14 +86,14 @@ def test_a_known_clock_error_is_taken_off_exactly_once(sea, rng):
 def test_a_pinger_sets_the_clocks_among_other_machines(sea, rng):
     pinger_m = np.array([100, 50, -40.0])
     site = replace(site_with(sea.star_m, [Clock(sigma_s=0.25)] * 4), pinger_m=pinger_m)
-    time_s, place_m = rng.uniform(0, 20_000, 200), sea.scattered(rng, 200)[1]
-    place_m[100:160] = pinger_m
-    arrival_s = sea.arrive(time_s, place_m, sea.star_m)
+    time_s, position_m = rng.uniform(0, 20_000, 200), sea.scattered(rng, 200)[1]
+    position_m[100:160] = pinger_m
+    arrival_s = sea.arrive(time_s, position_m, sea.star_m)
     arrival_s += np.array([0, 0.3, -0.2, 0.1]) + np.array([0, 1e-5, -5e-6, 0]) * arrival_s
     arrival_s[100:130, 3] = arrival_s[130:160, 0] = np.nan  # so the last is set through the others
     table = sea.delays(arrival_s, rng)
     found = locate_delays(table.assign(kind=np.where(table["call"] < 100, "whistle", "machine")), site)
-    best = sea.judged(found.tables["positions"], place_m)
+    best = sea.judged(found.tables["positions"], position_m)
     assert list(best.index) == list(range(100))
     assert best["error_m"].median() < 0.5
     assert best["inside"].mean() > 0.9

@@ -15,9 +15,9 @@ SHALLOW = {"z_range_m": (-60.0, 0.0)}
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.floats(-5000, 5000), st.floats(-5000, 5000), st.floats(-199, -1))
 def test_the_global_optimum_is_found_inside_and_outside_the_array(sea, x_m, y_m, z_m):
-    place_m = np.array([[x_m, y_m, z_m]])
-    fit = fit_arrivals(Site.fixed(sea.six_m, z_range_m=(-200, 0)), sea.arrive(np.zeros(1), place_m, sea.six_m), 1e-7)
-    assert fit.place_m == pytest.approx(place_m, abs=0.05)
+    position_m = np.array([[x_m, y_m, z_m]])
+    fit = fit_arrivals(Site.fixed(sea.six_m, z_range_m=(-200, 0)), sea.arrive(np.zeros(1), position_m, sea.six_m), 1e-7)
+    assert fit.position_m == pytest.approx(position_m, abs=0.05)
 
 
 def test_arrivals_from_one_place_are_far_likelier_than_a_mixture(sea, rng):
@@ -32,9 +32,9 @@ def test_arrivals_from_one_place_are_far_likelier_than_a_mixture(sea, rng):
     "pairs", [None, [(0, 1), (0, 2), (0, 3)], [(1, 0), (1, 2), (3, 2)]], ids=["all", "star", "chain"]
 )
 def test_ellipses_are_true_however_many_pairs_share_the_arrivals(sea, rng, pairs):
-    time_s, place_m = sea.scattered(rng, 600)
-    table = sea.delays(sea.arrive(time_s, place_m, sea.star_m), rng, pairs=pairs)
-    best = sea.judged(locate_delays(table, Site.fixed(sea.star_m, **SHALLOW)).tables["positions"], place_m)
+    time_s, position_m = sea.scattered(rng, 600)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng, pairs=pairs)
+    best = sea.judged(locate_delays(table, Site.fixed(sea.star_m, **SHALLOW)).tables["positions"], position_m)
     assert len(best) > 595
     assert 0.925 < best["inside"].mean() < 0.975  # three standard errors
     assert 0.925 < best["depth_inside"].mean() < 0.98
@@ -48,21 +48,21 @@ def test_ellipses_stay_true_when_the_set_up_is_as_wrong_as_declared(sea, rng, la
     site = Site.fixed(hydrophones_m, sigma_m=sigma_m, sound_speed_sigma=speed_m_s, **SHALLOW)
     own = (replace(each, recorder=at // 2, clock=Clock(sigma_s=clock_s)) for at, each in enumerate(site.hydrophones))
     site = replace(site, hydrophones=tuple(own))
-    time_s, place_m = sea.scattered(rng, count)
+    time_s, position_m = sea.scattered(rng, count)
     # Each call is drawn with a set-up of its own, so that one table samples many deployments.
     really_m = hydrophones_m + rng.normal(0, sigma_m, (count, *hydrophones_m.shape))
-    arrival_s = sea.arrive(time_s, place_m, really_m, rng.normal(1500, speed_m_s, (count, 1)))
+    arrival_s = sea.arrive(time_s, position_m, really_m, rng.normal(1500, speed_m_s, (count, 1)))
     arrival_s += rng.normal(0, clock_s, (count, 3))[:, site.recorders]
     found = locate_delays(sea.delays(arrival_s, rng), site)
-    assert 0.92 < sea.judged(found.tables["positions"], place_m)["inside"].mean() < 0.98
+    assert 0.92 < sea.judged(found.tables["positions"], position_m)["inside"].mean() < 0.98
     assert not found.faults
 
 
 @pytest.mark.parametrize(("used", "reach_m"), [(slice(1, 4), 400), (slice(4), 4000)], ids=["three", "far outside"])
 def test_ellipses_stay_true_where_the_geometry_is_poor(sea, rng, used, reach_m):
-    time_s, place_m = sea.scattered(rng, 600, reach_m)
-    table = sea.delays(sea.arrive(time_s, place_m, sea.star_m[used]), rng, 1e-3)
-    best = sea.judged(locate_delays(table, Site.fixed(sea.star_m[used], **SHALLOW)).tables["positions"], place_m)
+    time_s, position_m = sea.scattered(rng, 600, reach_m)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m[used]), rng, 1e-3)
+    best = sea.judged(locate_delays(table, Site.fixed(sea.star_m[used], **SHALLOW)).tables["positions"], position_m)
     assert len(best) > 570
     assert 0.9 < best["inside"].mean() < 0.99
     assert best["z_m"].between(-60, 0).all()
@@ -87,22 +87,22 @@ def test_the_bottom_removes_a_level_arrays_mirror_in_depth(sea, rng):
 @pytest.mark.parametrize("fault", ["arrival", "pair"])
 def test_a_bad_delay_is_rejected(sea, rng, fault):
     hydrophones_m = sea.six_m if fault == "arrival" else sea.star_m
-    time_s, place_m = sea.scattered(rng, 120)
-    arrival_s = sea.arrive(time_s, place_m, hydrophones_m)
+    time_s, position_m = sea.scattered(rng, 120)
+    arrival_s = sea.arrive(time_s, position_m, hydrophones_m)
     arrival_s[np.arange(0, 120, 4), rng.integers(len(hydrophones_m), size=30)] += 0.05 * (fault == "arrival")
     table = sea.delays(arrival_s, rng)
     table.loc[120 * rng.integers(6, size=30) + np.arange(0, 120, 4), "delay_s"] += 0.05 * (fault == "pair")
     found = locate_delays(table, Site.fixed(hydrophones_m, **SHALLOW))
-    best = sea.judged(found.tables["positions"], place_m)
+    best = sea.judged(found.tables["positions"], position_m)
     assert len(best) >= 118
     assert best["error_m"].max() < 1.5
     assert found.tables["hydrophones"]["left_out"].sum() == pytest.approx(30 * (fault == "arrival"), abs=2)
 
 
 def test_each_call_without_a_position_has_its_reason(sea, rng):
-    time_s, place_m = sea.scattered(rng, 40)
-    place_m[3, 2] = 400  # in the air
-    arrival_s = sea.arrive(time_s, place_m, sea.star_m)
+    time_s, position_m = sea.scattered(rng, 40)
+    position_m[3, 2] = 400  # in the air
+    arrival_s = sea.arrive(time_s, position_m, sea.star_m)
     arrival_s[0, 2:] = arrival_s[1, 2:] = arrival_s[2, 3] = np.nan
     arrival_s[1, 1] += 5
     table = sea.delays(arrival_s, rng)
@@ -115,23 +115,23 @@ def test_each_call_without_a_position_has_its_reason(sea, rng):
 
 def test_a_compact_array_gives_a_direction_and_two_of_them_a_place(sea, rng):
     small_m = np.array([[0, 0, -30], [2, 0, -30], [1, 1.7, -30], [1, 0.6, -28.4]])
-    both_m, place_m = np.vstack([small_m, small_m + np.array([600, 0, 0])]), np.array([[400, 400, -20.0]])
-    arrival_s = sea.arrive(np.zeros(1), place_m, both_m)
+    both_m, position_m = np.vstack([small_m, small_m + np.array([600, 0, 0])]), np.array([[400, 400, -20.0]])
+    arrival_s = sea.arrive(np.zeros(1), position_m, both_m)
     tables = locate_delays(sea.delays(arrival_s[:, :4], rng, 2e-6), Site.fixed(small_m, **SHALLOW)).tables
     assert tables["positions"].empty
     assert tables["bearings"]["azimuth_deg"][0] == pytest.approx(45, abs=1)
     table = sea.delays(arrival_s, rng, 2e-6, pairs=[(hub, hub + step) for hub in (0, 4) for step in (1, 2, 3)])
-    best = sea.judged(locate_delays(table, Site.fixed(both_m, **SHALLOW)).tables["positions"], place_m)
+    best = sea.judged(locate_delays(table, Site.fixed(both_m, **SHALLOW)).tables["positions"], position_m)
     assert best["error_m"][0] < 5
 
 
 def test_32_hydrophones_over_30_km_place_calls_that_each_reach_a_few(sea, rng):
     grid_m = np.array([[x, y, -rng.uniform(50, 400)] for x in range(0, 32_000, 4000) for y in range(0, 16_000, 4000)])
-    time_s, place_m = 100.0 * np.arange(200), rng.uniform([0, 0, -60], [28_000, 12_000, 0], (200, 3))
-    arrival_s = sea.arrive(time_s, place_m, grid_m)
+    time_s, position_m = 100.0 * np.arange(200), rng.uniform([0, 0, -60], [28_000, 12_000, 0], (200, 3))
+    arrival_s = sea.arrive(time_s, position_m, grid_m)
     arrival_s[arrival_s - time_s[:, None] > 4] = np.nan
     found = locate_delays(sea.delays(arrival_s, rng, 2e-4), Site.fixed(grid_m, **SHALLOW))
-    best = sea.judged(found.tables["positions"], place_m)
+    best = sea.judged(found.tables["positions"], position_m)
     assert len(best) == 200
     assert best["inside"].mean() > 0.9
     assert not found.faults
@@ -142,25 +142,25 @@ def test_drifting_buoys_are_taken_where_they_were_when_the_sound_arrived(sea, rn
     site, ends_s = Site.fixed(sea.six_m, **SHALLOW), np.array([0.0, 1000.0])
     routes = [Route(ends_s, start + ends_s[:, None] * drift) for start, drift in zip(sea.six_m, drift_m_s, strict=True)]
     site = replace(site, hydrophones=tuple(replace(h, route=r) for h, r in zip(site.hydrophones, routes, strict=True)))
-    time_s, place_m = np.linspace(0, 900, 40), sea.scattered(rng, 40)[1]
-    arrival_s = sea.arrive(time_s, place_m, lambda at_s: sea.six_m + at_s[..., None] * drift_m_s)
-    best = sea.judged(locate_delays(sea.delays(arrival_s, rng, 1e-6), site).tables["positions"], place_m)
+    time_s, position_m = np.linspace(0, 900, 40), sea.scattered(rng, 40)[1]
+    arrival_s = sea.arrive(time_s, position_m, lambda at_s: sea.six_m + at_s[..., None] * drift_m_s)
+    best = sea.judged(locate_delays(sea.delays(arrival_s, rng, 1e-6), site).tables["positions"], position_m)
     assert len(best) == 40
     assert best["error_m"].max() < 0.03
 
 
 @pytest.mark.parametrize(("layout", "said"), [("six_m", "estimated from the residuals"), ("star_m", "1 ms: assumed")])
 def test_a_missing_sigma_is_estimated_or_stated(sea, rng, layout, said):
-    time_s, place_m = sea.scattered(rng, 300)
-    table = sea.delays(sea.arrive(time_s, place_m, getattr(sea, layout)), rng, 3e-4).drop(columns="sigma_s")
+    time_s, position_m = sea.scattered(rng, 300)
+    table = sea.delays(sea.arrive(time_s, position_m, getattr(sea, layout)), rng, 3e-4).drop(columns="sigma_s")
     found = locate_delays(table, Site.fixed(getattr(sea, layout), **SHALLOW))
     assert said in found.notes[0]
-    assert 0.9 < sea.judged(found.tables["positions"], place_m)["inside"].mean() < (0.98 if layout == "six_m" else 1.01)
+    assert 0.9 < sea.judged(found.tables["positions"], position_m)["inside"].mean() < (0.98 if layout == "six_m" else 1.01)
 
 
 def test_sigmas_that_are_far_too_small_are_widened_to_the_residuals(sea, rng):
-    time_s, place_m = sea.scattered(rng, 300)
-    table = sea.delays(sea.arrive(time_s, place_m, sea.six_m), rng, 5e-4).assign(sigma_s=2e-5)
+    time_s, position_m = sea.scattered(rng, 300)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.six_m), rng, 5e-4).assign(sigma_s=2e-5)
     found = locate_delays(table, Site.fixed(sea.six_m, **SHALLOW))
     assert "was added to each delay's sigma" in " ".join(found.notes)
-    assert sea.judged(found.tables["positions"], place_m)["inside"].mean() > 0.9
+    assert sea.judged(found.tables["positions"], position_m)["inside"].mean() > 0.9

@@ -32,14 +32,14 @@ def passing(sea, rng):
         """Groups of (x, y) at 500 s, with a velocity or none, 15 m across, that each call 200 times."""
         time_s = rng.uniform(100, 1000, 200 * len(groups) + strays)
         time_s = np.where((time_s > silent[0]) & (time_s < silent[1]), time_s - silent[1] + silent[0], time_s)
-        place_m = np.c_[
+        position_m = np.c_[
             rng.uniform(-3000, 3000, (len(time_s), 2)) + time_s[:, None] * [5, 0], np.full(len(time_s), -15)
         ]
         for rows, group in zip(np.arange(200 * len(groups)).reshape(-1, 200), groups, strict=True):
             velocity = np.array(group[2:] or (0, 0))
-            place_m[rows, :2] = group[:2] + (time_s[rows, None] - 500) * velocity + rng.normal(0, 5, (200, 2))
-        arrival_s = sea.arrive(time_s, place_m, lambda at_s: site.place_m(np.arange(len(site)), at_s))
-        return sea.delays(arrival_s, rng), place_m
+            position_m[rows, :2] = group[:2] + (time_s[rows, None] - 500) * velocity + rng.normal(0, 5, (200, 2))
+        arrival_s = sea.arrive(time_s, position_m, lambda at_s: site.position_m(np.arange(len(site)), at_s))
+        return sea.delays(arrival_s, rng), position_m
 
     return passing
 
@@ -69,12 +69,12 @@ def test_distances_and_ellipses_stay_true_for_groups_that_swim(towed, passing, r
     site, scores, inside = towed(), [], []
     for _ in range(25):
         y_m, velocity = rng.uniform(300, 2000), rng.normal(0, np.sqrt(0.5), 2)
-        table, place_m = passing(site, (2200, y_m, *velocity))
+        table, position_m = passing(site, (2200, y_m, *velocity))
         tables = locate_delays(table, site).tables
         (group,) = tables["groups"].query("side == 'port'").itertuples()
         scores.append((group.perpendicular_m - y_m - velocity[1] * (group.abeam_s - 500)) / group.sigma_m)
         port = tables["positions"].groupby("call")["y_m"].idxmax()
-        inside.append(sea.judged(tables["positions"].loc[port], place_m)["inside"].mean())
+        inside.append(sea.judged(tables["positions"].loc[port], position_m)["inside"].mean())
     assert np.sqrt(np.mean(np.square(scores))) == pytest.approx(1, abs=0.4)
     assert np.mean(inside) > 0.85
 

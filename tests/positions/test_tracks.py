@@ -26,10 +26,10 @@ def star(sea):
 
 
 def test_each_animal_has_one_track_through_a_minutes_silence(sea, rng, star):
-    animal, time_s, place_m = swim(rng, 6, 180)
+    animal, time_s, position_m = swim(rng, 6, 180)
     heard = (time_s < 60) | (time_s > 120)
-    table = sea.delays(sea.arrive(time_s[heard], place_m[heard], sea.star_m), rng)
-    best = sea.judged(locate_delays(table, star).tables["positions"], place_m[heard])
+    table = sea.delays(sea.arrive(time_s[heard], position_m[heard], sea.star_m), rng)
+    best = sea.judged(locate_delays(table, star).tables["positions"], position_m[heard])
     shared = pd.crosstab(animal[heard][best.index], best["track"].to_numpy())
     assert shared.shape == (6, 6)
     assert shared.max(axis=1).sum() >= heard.sum() - 2
@@ -41,29 +41,29 @@ def test_each_animal_has_one_track_through_a_minutes_silence(sea, rng, star):
     ids=["straight", "usual", "agile", "tight pod"],
 )
 def test_ellipses_stay_true_when_tracks_sharpen_them(sea, rng, star, wander, spread_m):
-    _, time_s, place_m = swim(rng, 10, 100, wander, spread_m)
-    table = sea.delays(sea.arrive(time_s, place_m, sea.star_m), rng, 3e-4)
-    best = sea.judged(locate_delays(table, star).tables["positions"], place_m)
+    _, time_s, position_m = swim(rng, 10, 100, wander, spread_m)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng, 3e-4)
+    best = sea.judged(locate_delays(table, star).tables["positions"], position_m)
     assert 0.9 < best["inside"].mean() < 0.995
     assert best["depth_inside"].mean() > 0.87
 
 
 def test_tracks_narrow_ellipses_whose_delays_were_timed_better_than_declared(sea, rng, star):
-    _, time_s, place_m = swim(rng, 12, 100, wander=0)
-    table = sea.delays(sea.arrive(time_s, place_m, sea.star_m), rng, 2e-4)
+    _, time_s, position_m = swim(rng, 12, 100, wander=0)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng, 2e-4)
     true, doubled = (
         locate_delays(table.assign(sigma_s=factor * table["sigma_s"]), star).tables["positions"] for factor in (1, 2)
     )
     assert doubled["sigma_x_m"].median() < 1.3 * true["sigma_x_m"].median()  # taken at its word, it would be twice
-    assert sea.judged(doubled, place_m)["inside"].mean() > 0.9
+    assert sea.judged(doubled, position_m)["inside"].mean() > 0.9
 
 
 def test_a_track_shows_up_an_echo_that_four_hydrophones_cannot(sea, rng, star):
-    _, time_s, place_m = swim(rng, 5, 100)
-    arrival_s = sea.arrive(time_s, place_m, sea.star_m)
+    _, time_s, position_m = swim(rng, 5, 100)
+    arrival_s = sea.arrive(time_s, position_m, sea.star_m)
     echoes = np.arange(4, len(time_s), 10)
     arrival_s[echoes, rng.integers(4, size=len(echoes))] += rng.uniform(0.005, 0.03, len(echoes))
-    best = sea.judged(locate_delays(sea.delays(arrival_s, rng), star).tables["positions"], place_m)
+    best = sea.judged(locate_delays(sea.delays(arrival_s, rng), star).tables["positions"], position_m)
     assert (best["error_m"].reindex(echoes) < 1.5).mean() > 0.8  # left alone, they are 5 to 30 m out
 
 
@@ -72,32 +72,32 @@ def test_smoothed_tracks_have_true_sigmas_and_speeds(sea, rng, used):
     errors = []
     for _ in range(8):
         time_s = np.arange(0, 100, 2.0)
-        place_m = sea.scattered(rng, 1, 300)[1] + time_s[:, None] * [2, 0, 0]
+        position_m = sea.scattered(rng, 1, 300)[1] + time_s[:, None] * [2, 0, 0]
         really_m = sea.star_m[used] + rng.normal(0, 1, sea.star_m[used].shape)
         site = Site.fixed(sea.star_m[used], z_range_m=(-60, 0), sigma_m=1)
-        tracks = locate_delays(sea.delays(sea.arrive(time_s, place_m, really_m), rng), site).tables["tracks"]
+        tracks = locate_delays(sea.delays(sea.arrive(time_s, position_m, really_m), rng), site).tables["tracks"]
         assert tracks["speed_m_s"].median() == pytest.approx(2, abs=0.1)
         errors.append(
-            (tracks[["x_m", "y_m", "z_m"]] - place_m) / tracks[["sigma_x_m", "sigma_y_m", "sigma_z_m"]].to_numpy()
+            (tracks[["x_m", "y_m", "z_m"]] - position_m) / tracks[["sigma_x_m", "sigma_y_m", "sigma_z_m"]].to_numpy()
         )
     assert np.sqrt(np.mean(np.square(errors), (0, 1))) == pytest.approx([1, 1, 1], abs=0.65)
 
 
 def test_pairs_timed_at_different_moments_of_a_moving_animals_call_are_reconciled(sea, rng, star):
     time_s, velocity = np.arange(0, 120, 3.0), np.array([4.0, 2.0, 0])
-    place_m = np.array([-200, -100, -30]) + time_s[:, None] * velocity
+    position_m = np.array([-200, -100, -30]) + time_s[:, None] * velocity
     table = pd.concat(
-        sea.delays(sea.arrive(time_s + late_s, place_m + late_s * velocity, sea.star_m), rng, 1e-5, [(0, other)])
+        sea.delays(sea.arrive(time_s + late_s, position_m + late_s * velocity, sea.star_m), rng, 1e-5, [(0, other)])
         for other, late_s in ((1, -0.4), (2, 0.0), (3, 0.4))
     )
-    best = sea.judged(locate_delays(table, star).tables["positions"], place_m)
+    best = sea.judged(locate_delays(table, star).tables["positions"], position_m)
     assert best["error_m"].median() < 0.15  # taken as simultaneous, they are over a metre out
     assert best["inside"].mean() > 0.9
 
 
 def test_given_tracks_are_kept(sea, rng, star):
-    animal, time_s, place_m = swim(rng, 2, 60)
-    table = sea.delays(sea.arrive(time_s, place_m, sea.star_m), rng)
+    animal, time_s, position_m = swim(rng, 2, 60)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng)
     tables = locate_delays(table.assign(track=70 + animal[table["call"]]), star).tables
     assert list(tables["positions"]["track"]) == list(70 + animal[tables["positions"]["call"]])
     assert set(tables["tracks"]["track"]) == {70, 71}

@@ -46,7 +46,6 @@ def test_nothing_is_taken_as_exact_and_each_assumption_is_stated(site_of):
         ("name,x,y,z\nA,-156.95,20.46,-5\nB,-156.96,20.46,-5\n", "look like degrees"),
         ("name,x,y\nA,0,0\n", "needs a depth column"),
         ("name,x,y,z,channel\nA,0,0,-1,2\nB,9,0,-1,2\n", "line 3: .* same channel"),
-        ("name,x,y,z,files\nA,0,0,-1,a*.wav\nB,9,0,-1,b*.wav\n", "line 2: .* a second's error is 1500 m"),
         ("name,x,y,z,sigma_m\nA,0,0,-1,-2\n", "line 2: sigma_m '-2' is negative"),
         ("name,astern_m,depth\nA,300,10\n", "--ship"),
         ("name,time,x,y,z\nA,2024-06-30T12:00Z,0,0,-1\n", "nothing says when time_s 0 was"),
@@ -70,8 +69,8 @@ def test_channels_are_the_rows_in_order_or_the_first_of_each_recorder(tmp_path):
 def test_degrees_become_true_metres_across_the_date_line(site_of, spelt):
     site = site_of(f"name;lat;lon;depth\nA;-17;179 E;5\nB;{spelt};5\n")
     distance_m = pymap3d.vincenty.vdist(-17, 179, -17.01, -179.995)[0]
-    assert np.linalg.norm(np.diff(site.places_m(), axis=0)) == pytest.approx(distance_m, rel=5e-5)
-    assert site.geography.to_degrees(*site.places_m()[1, :2]) == pytest.approx((-17.01, -179.995), abs=1e-8)
+    assert np.linalg.norm(np.diff(site.positions_m(), axis=0)) == pytest.approx(distance_m, rel=5e-5)
+    assert site.geography.to_degrees(*site.positions_m()[1, :2]) == pytest.approx((-17.01, -179.995), abs=1e-8)
 
 
 @given(st.floats(-89, 89), st.floats(-180, 180), st.floats(-5e5, 5e5), st.floats(-5e5, 5e5))
@@ -82,15 +81,15 @@ def test_metres_go_to_degrees_and_back_anywhere(lat, lon, x_m, y_m):
 
 def test_a_users_own_grid_is_kept_when_degrees_stand_beside_it(site_of):
     site = site_of("name,x,y,lat,lon,z\nA,5000,7000,0,10,-5\nB,5000,8113.2,0,10.01,-5\n")
-    assert site.places_m()[1] == pytest.approx([5000, 8113.2, -5])
+    assert site.positions_m()[1] == pytest.approx([5000, 8113.2, -5])
     assert site.geography.to_degrees(5000, 7556.6) == pytest.approx((0, 10.005), abs=1e-6)
 
 
 def test_a_buoy_drifts_between_its_rows_and_is_unknown_long_after(site_of):
     array = "name,time,x,y,z\nA,2024-06-30 14:00,0,0,-5\nA,2024-06-30 14:01,30,0,-5\nB,,500,0,-5\n"
     site = site_of(array, NOON, timezone(timedelta(hours=2)))
-    assert site.places_m(20)[:, 0] == pytest.approx([10, 500])
-    assert np.isnan(site.places_m(3600)[0, 0])
+    assert site.positions_m(20)[:, 0] == pytest.approx([10, 500])
+    assert np.isnan(site.positions_m(3600)[0, 0])
     assert np.isfinite(site.greatest_delays_s(3600)).all()
     with pytest.raises(StenellaError, match="--timezone"):
         site_of(array, NOON)
@@ -127,9 +126,9 @@ def test_a_towed_hydrophone_follows_the_wake_round_a_corner_whatever_one_wild_fi
     y_m[100] = 90_000
     ship = "time_s,x,y\n" + "".join(f"{t},{x},{y}\n" for t, x, y in zip(time_s, x_m, y_m, strict=True))
     site = site_of("name,astern_m,depth\nA,325,10\nB,300,12\n", ship=ship)
-    assert site.places_m(0) == pytest.approx(np.array([[-325, 0, -10], [-300, 0, -12]]), abs=0.01)
-    assert site.places_m(160)[1] == pytest.approx([500, 0, -12], abs=0.01)
-    assert site.places_m(500)[1] == pytest.approx([1500, 700, -12], abs=0.01)
+    assert site.positions_m(0) == pytest.approx(np.array([[-325, 0, -10], [-300, 0, -12]]), abs=0.01)
+    assert site.positions_m(160)[1] == pytest.approx([500, 0, -12], abs=0.01)
+    assert site.positions_m(500)[1] == pytest.approx([1500, 700, -12], abs=0.01)
     assert site.bearing_deg(1, 0, 0.0167, 160) < 6  # it reached B, which is in front, first
 
 

@@ -16,7 +16,7 @@ _ALIASES = {
     "delay_s": ("tdoa_s", "delay_sec"),
     "sigma_s": ("sigma_sec",),
 }
-_LONGEST_CALL_S = 120.0
+_SAME_MOMENT_S, _LONGEST_CALL_S = 2.0, 15.0  # between rows of one call: on one pair, and on any
 
 
 def read_delays(source: TableSource, names: Sequence[str], recording: str) -> pd.DataFrame:
@@ -50,12 +50,19 @@ def read_delays(source: TableSource, names: Sequence[str], recording: str) -> pd
         delays["kind"] = np.where(machine, "machine", "whistle")
 
     calls = delays.groupby("call")
-    apart_s = delays["time_s"] - calls["time_s"].transform("first")
-    table.check(
-        (apart_s.abs() > _LONGEST_CALL_S + delays["delay_s"].abs().max()).to_numpy(),
-        "call",
-        "is minutes from that call's first row; number each call once, or tell them apart by a recording column",
-    )
+    # Rows with different references differ by as much as their delays, which holds the clocks' offsets too.
+    reach_s = delays["delay_s"].abs().groupby(delays["call"]).transform("max").fillna(0)
+    for keys, allowed_s in (
+        (["call", "reference", "hydrophone"], _SAME_MOMENT_S),
+        (["call", "reference"], _LONGEST_CALL_S),
+        (["call"], _LONGEST_CALL_S + 2 * reach_s),
+    ):
+        apart_s = (delays["time_s"] - delays.groupby(keys)["time_s"].transform("first")).abs()
+        table.check(
+            (apart_s > allowed_s).to_numpy(),
+            "call",
+            "is also used at another time; number each call once, or tell them apart by a recording column",
+        )
     if "track" in delays:
         differs = delays["track"].notna() & (delays["track"] != calls["track"].transform("first"))
         table.check(differs.to_numpy(), "track", "differs from an earlier row of the same call")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stenella import tracking
+from stenella.positions.arrivals import concatenate, take
 from stenella.positions.bearings import Bearings
 from stenella.positions.tracks import FEWEST_CALLS, follow_calls
 
@@ -12,14 +13,14 @@ _RATE_SIGMA = 0.006  # of the cosine, a second: that of a group 800 m abeam of a
 _MEMORY_S, _BUSY_PACE_S = 25.0, 2.0
 _BIRTH, _CLUTTER = 1.0, 4.0  # for each unit of cosine, against one track's calls; set on a HICEAS encounter's whistles
 _FIRST_SCATTER, _LEAST_SCATTER = 0.02, 3e-4
-_LEAST_WANDER, _MOST_WANDER = 3e-7, 2e-5
+_LEAST_PROCESS_NOISE, _MOST_PROCESS_NOISE = 3e-7, 2e-5
 _STRIDE = 6
 
 
 class Sweeps(NamedTuple):
     track: np.ndarray  # of each bearing, or -1
     scatter: float  # of the cosines abeam, from one call to the next
-    wander: float  # the variance that the rate of a cosine gains in a second
+    process_noise: float  # the variance that the rate of a cosine gains in a second
 
 
 def follow_bearings(bearings: Bearings) -> Sweeps:
@@ -28,12 +29,12 @@ def follow_bearings(bearings: Bearings) -> Sweeps:
     Bearings scatter with the spread of a group and wander with the snaking of the array, which no delay's sigma
     tells. So both are measured on a first, loose set of tracks, and the bearings are followed again with them.
     """
-    scatter, wander = _FIRST_SCATTER, _LEAST_WANDER
+    scatter, process_noise = _FIRST_SCATTER, _LEAST_PROCESS_NOISE
     # Where calls are sparse a track must wait longer for its next, and there are fewer strays to mistake for it.
     pace_s = np.median(np.diff(np.sort(bearings.time_s))) if len(bearings.call) > 1 else 0.0
-    patience = float(np.clip(pace_s / _BUSY_PACE_S, 1, 5))
+    sparseness = float(np.clip(pace_s / _BUSY_PACE_S, 1, 5))
     for again in (True, False):
-        model = tracking.constant_velocity([wander], [_RATE_SIGMA])
+        model = tracking.constant_velocity([process_noise], [_RATE_SIGMA])
         value, variance = bearings.cosine[:, None], (scatter * bearings.spread)[:, None, None] ** 2
         scan_s = bearings.time_s.round(1)
         track = follow_calls(
@@ -41,14 +42,14 @@ def follow_bearings(bearings: Bearings) -> Sweeps:
             scan_s,
             value,
             variance,
-            birth=_BIRTH / patience,
-            clutter=_CLUTTER / patience**2,
-            memory_s=_MEMORY_S * patience,
+            birth=_BIRTH / sparseness,
+            clutter=_CLUTTER / sparseness**2,
+            memory_s=_MEMORY_S * sparseness,
             handed_over=1,
         )
         if again:
-            scatter, wander = _noise_on(bearings, track)
-    return Sweeps(_without_strays(bearings, track), scatter, wander)
+            scatter, process_noise = _estimate_noise(bearings, track)
+    return Sweeps(_without_outliers(bearings, track), scatter, process_noise)
 
 
 def rows_by_track(time_s: np.ndarray, track: np.ndarray) -> list[np.ndarray]:
@@ -65,13 +66,13 @@ def run_backwards(bearings: Bearings, tracks: list[np.ndarray]) -> bool:
     return bool(calls[sweeps > 0.2].sum() > 20 + 3 * calls[sweeps < -0.2].sum())
 
 
-def _noise_on(bearings: Bearings, track: np.ndarray) -> tuple[float, float]:
-    """Scatter shows against the line between a bearing's neighbours, and wander against that between further ones."""
+def _estimate_noise(bearings: Bearings, track: np.ndarray) -> tuple[float, float]:
+    """Scatter shows against the line between a bearing's neighbours, and process noise against that between further ones."""
     order = np.lexsort((bearings.time_s, track))
-    ordered, track = bearings.where(order), track[order]
+    ordered, track = take(bearings, order), track[order]
 
     def misses(stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """With their variance for unit scatter and for unit wander."""
+        """With their variance for unit scatter and for unit process noise."""
         at = stride + np.flatnonzero((track[2 * stride :] == track[: -2 * stride]) & (track[2 * stride :] >= 0))
         before_s, after_s = (np.abs(ordered.time_s[at + way] - ordered.time_s[at]) + 1e-3 for way in (-stride, stride))
         share = before_s / (before_s + after_s)
@@ -81,11 +82,11 @@ def _noise_on(bearings: Bearings, track: np.ndarray) -> tuple[float, float]:
 
     miss, per_scatter, _ = misses(1)
     if len(miss) < 20:
-        return _FIRST_SCATTER, _LEAST_WANDER
+        return _FIRST_SCATTER, _LEAST_PROCESS_NOISE
     scatter = max(float(np.quantile(np.abs(miss) / np.sqrt(per_scatter), 0.75)), _LEAST_SCATTER)
-    miss, per_scatter, per_wander = misses(_STRIDE)
-    excess = (miss**2 - 9 * scatter**2 * per_scatter) / per_wander
-    return scatter, float(np.clip(np.quantile(np.append(excess, 0), 0.95), _LEAST_WANDER, _MOST_WANDER))
+    miss, per_scatter, per_process_noise = misses(_STRIDE)
+    excess = (miss**2 - 9 * scatter**2 * per_scatter) / per_process_noise
+    return scatter, float(np.clip(np.quantile(np.append(excess, 0), 0.95), _LEAST_PROCESS_NOISE, _MOST_PROCESS_NOISE))
 
 
 def runs_in(time_s: np.ndarray, track: np.ndarray) -> list[np.ndarray]:
@@ -99,7 +100,7 @@ def runs_in(time_s: np.ndarray, track: np.ndarray) -> list[np.ndarray]:
     return runs
 
 
-def _without_strays(bearings: Bearings, track: np.ndarray) -> np.ndarray:
+def _without_outliers(bearings: Bearings, track: np.ndarray) -> np.ndarray:
     """A busy track that has fallen silent still picks up a call or two of others. Release those."""
     track = track.copy()
     for run in runs_in(bearings.time_s, track):

@@ -4,11 +4,11 @@ A bearing is kept as a delay over the greatest that its pair allows, which far f
 angle from its axis: 1 ahead and −1 astern.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
-from stenella.positions.solver import Arrivals
+from stenella.positions.arrivals import Arrivals, best_in_each
 from stenella.site.geometry import SHORT_BASELINE_M, Site
 
 _UNDER_WAY_M_S = 0.3
@@ -25,21 +25,16 @@ class Bearings:
     front_m: np.ndarray  # (row, 3)
     back_m: np.ndarray
     cosine: np.ndarray
+    cosine_sigma: np.ndarray  # from the timing alone
 
     @classmethod
     def none(cls) -> "Bearings":
-        return cls(np.zeros(0, int), np.zeros(0), np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0))
+        return cls(np.zeros(0, int), np.zeros(0), *np.zeros((2, 0, 3)), *np.zeros((2, 0)))
 
     @property
     def spread(self) -> np.ndarray:
         """How scatter varies with bearing, from 1 abeam. An error of angle moves the cosine least near the axis."""
         return np.sqrt(1 - 0.85 * self.cosine.clip(-1, 1) ** 2)
-
-    def where(self, keep: np.ndarray) -> "Bearings":
-        return Bearings(*(getattr(self, column.name)[keep] for column in fields(self)))
-
-    def plus(self, other: "Bearings") -> "Bearings":
-        return Bearings(*(np.concatenate([getattr(self, at.name), getattr(other, at.name)]) for at in fields(self)))
 
 
 def velocity_m_s(site: Site, time_s: np.ndarray) -> np.ndarray:
@@ -54,9 +49,9 @@ def velocity_m_s(site: Site, time_s: np.ndarray) -> np.ndarray:
 
 def _layouts_m(site: Site, time_s: np.ndarray) -> np.ndarray:
     """The hydrophones about their middle, as x + iy, at a few of these times."""
-    places_m = site.places_m(time_s[:: len(time_s) // 50 + 1]) @ [1, 1j, 0]
-    places_m = places_m[np.isfinite(places_m).all(1)]
-    return places_m - places_m.mean(1, keepdims=True)
+    positions_m = site.positions_m(time_s[:: len(time_s) // 50 + 1]) @ [1, 1j, 0]
+    positions_m = positions_m[np.isfinite(positions_m).all(1)]
+    return positions_m - positions_m.mean(1, keepdims=True)
 
 
 def is_towed(site: Site, time_s: np.ndarray) -> bool:
@@ -73,11 +68,11 @@ def is_towed(site: Site, time_s: np.ndarray) -> bool:
 
 def fixed_axis(site: Site, time_s: np.ndarray) -> np.ndarray | None:
     """The long axis of a short array or a lone pair, towards its first hydrophone; None for other arrays."""
-    places_m = site.places_m(time_s[:: len(time_s) // 50 + 1])
-    places_m = places_m[np.isfinite(places_m).all((1, 2))]
-    if not len(places_m):
+    positions_m = site.positions_m(time_s[:: len(time_s) // 50 + 1])
+    positions_m = positions_m[np.isfinite(positions_m).all((1, 2))]
+    if not len(positions_m):
         return None
-    apart_m = places_m[0, :, None] - places_m[0]
+    apart_m = positions_m[0, :, None] - positions_m[0]
     length_m = np.linalg.norm(apart_m, axis=-1)
     if length_m.max() == 0 or (length_m.max() > SHORT_BASELINE_M and len(site) > 2):
         return None
@@ -86,19 +81,37 @@ def fixed_axis(site: Site, time_s: np.ndarray) -> np.ndarray | None:
 
 def bearings_along(site: Site, arrivals: Arrivals, axis: np.ndarray) -> Bearings:
     """Each call's bearing on its first and last hydrophones along `axis` (call, 3), if they lie roughly that way."""
-    place_m = site.place_m(arrivals.hydrophone, arrivals.time_s)
-    order = np.lexsort((np.sum(place_m * axis[arrivals.call], 1), arrivals.island, arrivals.call))
-    new = (np.diff(arrivals.call[order], prepend=-1) != 0) | (np.diff(arrivals.island[order], prepend=-1) != 0)
+    position_m = site.position_m(arrivals.hydrophone, arrivals.time_s)
+    order = np.lexsort((np.sum(position_m * axis[arrivals.call], 1), arrivals.component, arrivals.call))
+    new = (np.diff(arrivals.call[order], prepend=-1) != 0) | (np.diff(arrivals.component[order], prepend=-1) != 0)
     back, front = order[new], order[np.roll(new, -1)]
-    call, span_m = arrivals.call[front], place_m[front] - place_m[back]
+    call, span_m = arrivals.call[front], position_m[front] - position_m[back]
     length_m, along_m = np.linalg.norm(span_m, axis=1), np.sum(span_m * axis[call], 1)
-    best = np.lexsort((-np.nan_to_num(along_m), call))
-    best = best[(np.diff(call[best], prepend=-1) != 0) & (along_m[best] > 0.4 * length_m[best])]
+    best = best_in_each(call, np.nan_to_num(along_m))
+    best = best[along_m[best] > 0.4 * length_m[best]]
     front, back, crossing_s = front[best], back[best], length_m[best] / site.medium.speed_m_s
     return Bearings(
         call[best],
         arrivals.time_s[front],
-        place_m[front],
-        place_m[back],
+        position_m[front],
+        position_m[back],
         (arrivals.after_s[back] - arrivals.after_s[front]) / crossing_s,
+        np.sqrt(arrivals.variance[back] + arrivals.variance[front]) / crossing_s,
     )
+
+
+def set_up_sigmas(site: Site, baseline_m: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the sigmas that the set-up gives to a pair's heading in radians, and to its cosines' scale and offset."""
+    positions = np.sqrt(2 * np.mean(site.sigma_m**2)) / baseline_m
+    clocks = np.sqrt(2) * site.clock_sigma_s.max() * site.recorders.any() * site.medium.speed_m_s / baseline_m
+    heading = np.hypot(np.radians(site.heading_sigma_deg), positions)
+    return heading, np.hypot(site.medium.relative_sigma, positions), clocks
+
+
+def bearing_sigma_deg(site: Site, bearings: Bearings) -> np.ndarray:
+    """Return each bearing's sigma. Near the axis, where the cosine is flat, it is the wider side of the interval."""
+    heading, scale, offset = set_up_sigmas(site, np.linalg.norm(bearings.front_m - bearings.back_m, axis=1))
+    cosine = np.abs(bearings.cosine).clip(max=1)
+    sigma = np.sqrt(bearings.cosine_sigma**2 + (scale * cosine) ** 2 + offset**2)
+    below, at, above = np.arccos((cosine + sigma * np.array([[1], [0], [-1]])).clip(-1, 1))
+    return np.degrees(np.hypot(np.maximum(at - below, above - at), heading))

@@ -1,4 +1,4 @@
-"""Faults in the set-up, found by asking what single change would make the calls fit."""
+"""What is wrong with the set-up, in sentences: faults of wiring that no fit can mend, and those that the fit found."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,98 +7,155 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenella.positions.pairs import Delays
-from stenella.positions.placing import Placed
-from stenella.positions.solver import MISFIT_BELOW, Arrivals, chance, departures_s, solve
-from stenella.site.geometry import Route, Site
+from stenella.positions.arrivals import Arrivals, take
+from stenella.positions.calibration import FEWEST_CALLS, Calibration, Outcome
+from stenella.positions.multilateration import likeliest
+from stenella.positions.set_up import FaultPrior
+from stenella.positions.solver import MISFIT_P_VALUE, p_value, solve
+from stenella.records import Positions
+from stenella.site.geometry import Site
 
-_SAMPLE, _FEWEST_CALLS = 120, 8
-_MOST_SUSPECTS = 6
+_SAMPLE, _MOST_SUSPECTS = 100, 4
 _NIL_S = 2e-7
 _TROUBLE = 0.4  # the share of a hydrophone's calls that must misfit
-_CURED = 0.25  # the share of those misfits that a true explanation may leave
-_LARGEST_DOUBT = 0.1  # of the distance to the nearest hydrophone
-_WORST_CHI2 = 25.0  # a stray call counts for no more than this
-_PER_PARAMETER, _DECISIVE = 6.0, 12.0  # in χ²
+_CURED = 0.15  # the share of those misfits that a true explanation may leave
+_IN_AIR_M_S, _IN_AIR_SIGMA_M_S = 340.0, 10.0
+_LEAST_FAULT_M = 1.0  # a smaller one is fitted, but is as likely to come from echoes or refraction
 
 
 class Fault(NamedTuple):
     statement: str
-    hydrophones: tuple[int, ...]
-    doubt_m: float = 0.0  # how far out it may put those hydrophones
-    speed_doubt_m_s: float = 0.0
+    set_aside: tuple[int, ...] = ()  # the hydrophones that cannot be used until it is put right
 
 
-class _Remedy(NamedTuple):
-    what: str
-    advice: str
-    hydrophones: tuple[int, ...]
-    size: float  # in metres, or in m/s for the sound speed, which has no hydrophones
-    parameters: int
-    site: Site
-    arrivals: Arrivals
+def find_copies(site: Site, arrivals: Arrivals) -> list[Fault]:
+    """Find pairs whose TDOAs are all nil, as when one hydrophone is recorded on both sides of a stereo file."""
+    ordered = arrivals.where(np.lexsort((arrivals.after_s, arrivals.component, arrivals.call)))
+    nil = (np.diff(ordered.call) == 0) & (np.diff(ordered.component) == 0) & (np.diff(ordered.after_s) < _NIL_S)
+    ends = np.sort([ordered.hydrophone[:-1][nil], ordered.hydrophone[1:][nil]], axis=0)
+    faults = []
+    for (one, other), count in zip(*np.unique(ends.T, axis=0, return_counts=True), strict=True):
+        on_both = np.sum(np.bincount(arrivals.call, np.isin(arrivals.hydrophone, (one, other))) == 2)
+        if count >= max(3, 0.9 * on_both):
+            statement = (
+                f"{site.names[one]} and {site.names[other]} have no delay between them in any call. It looks as if "
+                "both channels hold one hydrophone's sound, so neither is used."
+            )
+            faults.append(Fault(statement, (one, other)))
+    return faults
 
 
-def find_faults(site: Site, arrivals: Arrivals) -> list[Fault]:
-    """Swapped channels, a wrong place, a clock's error or a wrong sound speed, if the residuals point to one."""
-    sample = arrivals.sample(
-        (arrivals.delay_counts >= 3) & (arrivals.delay_counts == arrivals.counts - 1), _SAMPLE * (1 + len(site) // 8)
-    )
-    misfit = chance(sample, solve(site, sample)) < MISFIT_BELOW
+def find_miswiring(site: Site, arrivals: Arrivals) -> list[Fault]:
+    """If many calls fit no position, test the mistakes that would explain it exactly. Nothing is corrected on a guess."""
+    sample = arrivals.sample(arrivals.connected & (arrivals.counts >= 4), _SAMPLE * (1 + len(site) // 8))
     heard = np.bincount(sample.hydrophone, minlength=len(site))
-    share = np.bincount(sample.hydrophone, misfit[sample.call], len(site)) / heard.clip(1) * (heard >= _FEWEST_CALLS)
-    suspects = [int(one) for one in np.argsort(-share, kind="stable")[:_MOST_SUSPECTS] if share[one] > _TROUBLE]
+    share = np.bincount(sample.hydrophone, _misfits(site, sample)[sample.call], len(site)) / heard.clip(1)
+    share *= heard >= FEWEST_CALLS
+    suspects = [one for one in np.argsort(-share, kind="stable")[:_MOST_SUSPECTS].tolist() if share[one] > _TROUBLE]
     if not suspects:
         return []
     sample = sample.sample(sample.mean(np.isin(sample.hydrophone, suspects)) > 0, _SAMPLE)
-    wrong = _judge(site, sample)[0]
-    cures = []
-    for remedy in _remedies(site, sample, suspects):
-        left, cost = _judge(remedy.site, remedy.arrivals)
-        if left <= _CURED * wrong:
-            cures.append((cost + _PER_PARAMETER * remedy.parameters, remedy))
-    trouble = f"{wrong} of {len(sample.call_s)} calls checked fit no place in the water"
+    wrong = _misfits(site, sample).sum()
+    cures = [fault for fault, *mended in _mistakes(site, sample, suspects) if _misfits(*mended).sum() <= _CURED * wrong]
     if not cures:
-        advice = "Check the places, the channels' order, the clocks, the sound speed, the water depth and sigma_s."
-        return [Fault(f"{trouble}, and no single fault explains it. {advice}", ())]
-    cures.sort(key=lambda cure: cure[0])
-    best = [remedy for cost, remedy in cures if cost < cures[0][0] + _DECISIVE]
-    if len(best) == 1:
-        statement = f"It looks as if {best[0].what}: {trouble} until that is put right. {best[0].advice}"
+        return []
+    set_aside = tuple(sorted({one for fault in cures for one in fault.set_aside}))
+    names = ", ".join(site.names[one] for one in set_aside)
+    statement = (
+        f"It looks as if {'; or '.join(fault.statement for fault in cures)}: {wrong} of {len(sample.call_s)} calls "
+        "checked fit no position until that is put right. "
+    )
+    until = "No position is given." if len(set_aside) == len(site) else f"Positions are found without {names}."
+    return [Fault(statement + until, set_aside)]
+
+
+def _misfits(site: Site, arrivals: Arrivals) -> np.ndarray:
+    return p_value(arrivals, solve(site, arrivals, thorough=False)) < MISFIT_P_VALUE
+
+
+def _mistakes(site: Site, arrivals: Arrivals, suspects: list[int]) -> Iterator[tuple[Fault, Site, Arrivals]]:
+    every = tuple(range(len(site)))
+    what = "the delays have the wrong sign (each must be the arrival at `hydrophone` minus that at `reference`)"
+    yield Fault(what, every), site, replace(arrivals, after_s=-arrivals.after_s)
+    in_air = replace(site, medium=site.medium.with_speed(_IN_AIR_M_S, _IN_AIR_SIGMA_M_S))
+    yield Fault(f"the array is in air, and needs a --sound-speed near {_IN_AIR_M_S:g}", every), in_air, arrivals
+    for one, other in combinations(every, 2):
+        if {one, other} <= set(suspects) or {one, other} & set(suspects[:2]):
+            order = np.array(every)
+            order[[one, other]] = other, one
+            fault = Fault(f"the channels of {site.names[one]} and {site.names[other]} are swapped", (one, other))
+            yield fault, site, replace(arrivals, hydrophone=order[arrivals.hydrophone])
+
+
+def describe_fit(fit: Calibration) -> tuple[list[Fault], list[str]]:
+    """Return the faults that the joint model found, and notes on what it could and could not do."""
+    declared, faults, notes = fit.model.site, [], []
+    if fit.outcome is Outcome.MISFIT:
+        statement = (
+            f"No set-up near the declared one fits the calls, which miss by {fit.noise_s * 1e3:.2g} ms, so no position "
+            "is given. Check the positions, the channels' order, the clocks, the sound speed and the water depth."
+        )
+        return [Fault(statement)], []
+    if fit.outcome is Outcome.UNSETTLED:
+        statement = (
+            "The calls cannot settle the recorders' clocks, so no position rests on them. That takes calls from "
+            "several places, each heard on five or more recorders; or give --sync, --pinger or clock_offset_s."
+        )
+        return [Fault(statement)], []
+    found = [what for fault in fit.faults if (what := _describe(fit, fault))]
+    if found:
+        statement = f"It looks as if {'; and '.join(found)}. The fitted values in hydrophones.csv are used."
+        faults.append(Fault(statement))
+    for clock, start_s, end_s in fit.model.steps:
+        one = np.flatnonzero(fit.model.clock_of == clock)[:1]
+        before_s, after_s = fit.clock_error_s(one.repeat(2), np.array([start_s, end_s]))[0]
+        notes.append(
+            f"{declared.names[one[0]]}'s clock jumps by {after_s - before_s:+.4f} s between {start_s:.0f} and "
+            f"{end_s:.0f} s by its own time, as when samples are dropped. That is allowed for."
+        )
+    if fit.model.free.any():
+        master = declared.names[int(np.argmax(fit.model.clock_of == fit.model.master))]
+        notes.append(f"The clocks were fitted to the calls, and times are by {master}'s. hydrophones.csv gives each.")
+    if not fit.checked:
+        notes.append(
+            f"The set-up could not be checked, since fewer than {FEWEST_CALLS} calls were heard on five hydrophones. "
+            "A position or a clock that is further out than its sigma would pass unseen."
+        )
+    return faults, notes
+
+
+def _describe(fit: Calibration, fault: FaultPrior) -> str:
+    declared, values = fit.model.site, (fit.model.to_terms @ fit.unknowns)[fault.terms]
+    name, speed_m_s = " and ".join(declared.names[one] for one in fault.hydrophones), declared.medium.speed_m_s
+    if fault.kind == "speed":
+        size_m = abs(values[0]) * 2 * fit.model.radius_m
+        what = f"the sound speed is nearer {fit.site.medium.speed_m_s:.0f} m/s than {speed_m_s:.0f} m/s"
+    elif fault.kind == "positions":
+        size_m = np.sqrt(np.sum(values**2) / len(declared))
+        what = f"several hydrophones are not where they are declared, by about {size_m:.0f} m"
+    elif fault.kind == "position":
+        size_m = np.linalg.norm(values)
+        ways = zip(values, (("west", "east"), ("south", "north"), ("deeper", "higher")), strict=True)
+        parts = [f"{abs(by):.1f} m {way[int(by > 0)]}" for by, way in ways if abs(by) > 0.15 * size_m]
+        what = f"{name}'s position is wrong, and should be about {' and '.join(parts)}"
     else:
-        causes = "; or ".join(remedy.what for remedy in best[:4])
-        statement = f"{trouble}. The calls cannot tell which of these is the cause: {causes}."
-    hydrophones = tuple(sorted({one for remedy in best for one in remedy.hydrophones}))
-    doubts = (max([0, *(one.size for one in best if bool(one.hydrophones) == own)]) for own in (True, False))
-    return [Fault(statement, hydrophones, *doubts)]
+        one = np.array(fault.hydrophones[:1] * 2)
+        ends_s = fit.model.knots_s[fit.model.clock_of[one[0]]][[0, -1]]
+        first_s, last_s = fit.clock_error_s(one, ends_s)[0]
+        size_m, drift = max(abs(first_s), abs(last_s)) * speed_m_s, (last_s - first_s) / np.ptp(ends_s)
+        what = f"{name}'s clock is {abs(first_s) * 1e3:.1f} ms {'ahead' if first_s > 0 else 'behind'}"
+        what += f" at first and {'gains' if drift > 0 else 'loses'} {abs(drift) * 1e6:.1f} ppm" * (fault.kind == "drift")
+    return what * bool(size_m > min(_LEAST_FAULT_M, 0.02 * fit.model.radius_m) + 5 * fit.noise_s * speed_m_s)
 
 
-def doubting(site: Site, faults: list[Fault]) -> tuple[Site, np.ndarray, list[str]]:
-    """The site with its sigmas widened to cover the faults, the hydrophones that can still be used, and a note.
-
-    Nothing is corrected on a guess. A fault too large for an ellipse to describe sets its hydrophones aside.
-    """
-    hydrophones, trusted, notes = list(site.hydrophones), np.ones(len(site), bool), []
-    for fault in faults:
-        for one in fault.hydrophones:
-            hydrophones[one] = replace(hydrophones[one], sigma_m=float(np.hypot(site.sigma_m[one], fault.doubt_m)))
-            nearest_s = np.sort(site.greatest_delays_s()[one])[1]
-            trusted[one] &= fault.doubt_m < _LARGEST_DOUBT * nearest_s * site.medium.speed_m_s
-        if fault.speed_doubt_m_s:
-            site = replace(site, medium=replace(site.medium, sigma_m_s=fault.speed_doubt_m_s))
-        if fault.doubt_m or fault.speed_doubt_m_s:
-            aside = ", ".join(np.array(site.names)[~trusted])
-            measure = f"positions are found without {aside}" if aside else "the ellipses are widened to cover it"
-            notes.append(f"Until the fault in the set-up is put right, {measure}.")
-    return replace(site, hydrophones=tuple(hydrophones)), trusted, notes
-
-
-def find_deaf(site: Site, arrivals: Arrivals, placed: Placed, whistles: Mapping[int, int] | None) -> list[Fault]:
-    """Hydrophones that miss the calls which they should hear. `whistles` counts the contours on each, if known."""
+def find_dead_channels(
+    site: Site, arrivals: Arrivals, positions: Positions, contours: Mapping[int, int] | None
+) -> list[Fault]:
+    """Find hydrophones that miss the calls which they should hear. `contours` counts those on each, if known."""
     heard = np.bincount(arrivals.hydrophone, minlength=len(site))
-    best = placed.places.where(placed.places.likeliest())
-    best = best.where(np.arange(0, len(best.call), len(best.call) // 2000 + 1))
-    travel_s = site.travel_s(best.place_m, best.time_s)
+    best = likeliest(positions)
+    best = take(positions, best[:: len(best) // 2000 + 1])
+    travel_s = site.travel_s(best.position_m, best.time_s)
     sample = arrivals.of_calls(best.call)[0]
     took_part = np.zeros(travel_s.shape, bool)
     took_part[sample.call, sample.hydrophone] = True
@@ -106,121 +163,34 @@ def find_deaf(site: Site, arrivals: Arrivals, placed: Placed, whistles: Mapping[
     wanted, got = due.sum(0), (due & took_part).sum(0)
     if len(site) <= 4:  # too few are left to place the calls, but all are within earshot of most
         wanted, got = np.full(len(site), heard.max()), heard
-    faults = []
-    for one in np.flatnonzero((wanted >= 2 * _FEWEST_CALLS) & (got < 0.1 * wanted)):
-        name, missed = site.names[one], f"has delays for only {got[one]} of {wanted[one]} calls within its reach"
-        if (
-            whistles
-            and whistles.get(int(one), 0) > 0.3 * np.median([whistles.get(at, 0) for at in range(len(site))]) > 0
-        ):
-            cause = "It hears whistles that match no others: check its clock, its place and its channel."
+    traced, faults = np.array([(contours or {}).get(one, 0) for one in range(len(site))]), []
+    for one in np.flatnonzero((wanted >= 2 * FEWEST_CALLS) & (got < 0.1 * wanted)):
+        if traced[one] > 0.3 * np.median(traced) > 0:
+            cause = "It hears whistles that match no others: check its clock, its position and its channel."
         else:
             cause = "It looks like a dead channel: listen to it, and check its cable and gain."
-        faults.append(Fault(f"{name} {missed}. {cause}", (int(one),)))
+        missed = f"has delays for only {got[one]} of {wanted[one]} calls within its reach"
+        faults.append(Fault(f"{site.names[one]} {missed}. {cause}"))
     return faults
 
 
-def find_twins(site: Site, delays: Delays) -> list[Fault]:
-    """Pairs whose delays are all nil, as when one hydrophone is recorded on both sides of a stereo file."""
-    pair = np.minimum(delays.reference, delays.hydrophone) * len(site) + np.maximum(delays.reference, delays.hydrophone)
-    calls, nil = np.bincount(pair), np.bincount(pair, np.abs(delays.delay_s) < _NIL_S)
-    faults = []
-    for one, other in (divmod(int(each), len(site)) for each in np.flatnonzero((calls >= 3) & (nil > 0.9 * calls))):
-        statement = (
-            f"{site.names[one]} and {site.names[other]} have no delay between them in any call. It looks as if both "
-            "channels hold one hydrophone's sound, and then no position or bearing that uses both is right."
-        )
-        faults.append(Fault(statement, (one, other)))
-    return faults
-
-
-def _judge(site: Site, arrivals: Arrivals) -> tuple[int, float]:
-    found = solve(site, arrivals, thorough=False)
-    return int((chance(arrivals, found) < MISFIT_BELOW).sum()), float(np.fmin(found.least_chi2, _WORST_CHI2).sum())
-
-
-def _remedies(site: Site, arrivals: Arrivals, suspects: list[int]) -> Iterator[_Remedy]:
-    places_m = site.places_m(np.median(arrivals.call_s))
-    partners = {tuple(sorted((one, other))) for one in suspects[:2] for other in range(len(site)) if one != other}
-    for one, other in sorted(partners | set(combinations(sorted(suspects), 2))):
-        order = np.arange(len(site))
-        order[[one, other]] = other, one
-        yield _Remedy(
-            f"the channels of {site.names[one]} and {site.names[other]} are swapped",
-            "Check their rows in the array file.",
-            (one, other),
-            float(np.nan_to_num(np.linalg.norm(places_m[one] - places_m[other]))),
-            1,
-            site,
-            replace(arrivals, hydrophone=order[arrivals.hydrophone]),
-        )
-    for one in suspects:
-        yield from _remedies_for(site, arrivals, one)
-    yield from _other_speed(site, arrivals)
-
-
-def _remedies_for(site: Site, arrivals: Arrivals, one: int) -> Iterator[_Remedy]:
-    """Place the calls without one hydrophone, and see how its arrivals differ from what those places predict."""
-    own, name, speed_m_s = arrivals.hydrophone == one, site.names[one], site.medium.speed_m_s
-    found = solve(site, arrivals.where(~own), thorough=False)
-    departure_s = departures_s(site, arrivals, found.place_m[:, 0])
-    late_s = (departure_s - arrivals.mean(departure_s, ~own)[arrivals.call])[own]
-    path_m = (found.place_m[arrivals.call, 0] - site.place_m(arrivals.hydrophone, arrivals.time_s))[own]
-    sigma_s = np.sqrt(np.trace(found.covariance[arrivals.call[own], 0, :2, :2], axis1=1, axis2=2)) / speed_m_s + 1e-5
-    known = np.isfinite(late_s + sigma_s)
-    if known.sum() < _FEWEST_CALLS:
-        return
-    late_s, path_m, sigma_s, time_s = late_s[known], path_m[known], sigma_s[known], arrivals.time_s[own][known]
-
-    mates = site.recorders[arrivals.hydrophone] == site.recorders[one] if site.recorders.any() else own
-    for drifting in (False, True):
-        design = np.vander(time_s, 1 + drifting, increasing=True)
-        offset_s, drift = np.append(_robust_fit(design, late_s, sigma_s), 0.0)[:2]
-        error_s = offset_s + drift * arrivals.time_s
-        what = f"is {abs(offset_s) * 1e3:.1f} ms {'ahead' if offset_s > 0 else 'behind'}"
-        what += f" at time_s 0 and {'gains' if drift > 0 else 'loses'} {abs(drift) * 1e6:.1f} ppm" * drifting
-        advice = "Add that to its clock_offset_s" + " and clock_drift_ppm" * drifting + " in the array file."
-        size_m = float(np.abs(error_s[own]).max() * speed_m_s)
-        corrected = replace(arrivals, after_s=arrivals.after_s - mates * error_s)
-        yield _Remedy(f"{name}'s clock {what}", advice, (one,), size_m, 1 + 3 * drifting, site, corrected)
-
-    shift_m, range_m = np.zeros(3), np.linalg.norm(path_m, axis=1)
-    for _ in range(6):
-        moved_m = np.linalg.norm(path_m - shift_m, axis=1)
-        slope = (shift_m - path_m) / moved_m[:, None]
-        shift_m = _robust_fit(slope, late_s * speed_m_s + range_m - moved_m + slope @ shift_m, sigma_s * speed_m_s)
-    hydrophones, route = list(site.hydrophones), site.hydrophones[one].route
-    hydrophones[one] = replace(hydrophones[one], route=Route(route.time_s, route.place_m + shift_m))
-    ways = zip(shift_m, (("west", "east"), ("south", "north"), ("deeper", "higher")), strict=True)
-    parts = [f"{abs(by):.1f} m {way[int(by > 0)]}" for by, way in ways if abs(by) > 0.15 * np.abs(shift_m).max()]
-    yield _Remedy(
-        f"{name}'s position is wrong, and should be about {' and '.join(parts)}",
-        "Check its row there.",
-        (one,),
-        float(np.linalg.norm(shift_m)),
-        3,
-        replace(site, hydrophones=tuple(hydrophones)),
-        arrivals,
+def find_impossible(site: Site, arrivals: Arrivals) -> tuple[np.ndarray, list[Fault]]:
+    """Mark the calls whose first and last arrivals are further apart than sound takes between their hydrophones."""
+    order = np.lexsort((arrivals.after_s, arrivals.call))
+    calls = np.flatnonzero(arrivals.connected & (arrivals.counts > 1))
+    ends = order[np.searchsorted(arrivals.call, calls + np.arange(2)[:, None]) - np.arange(2)[:, None]]
+    hydrophones = arrivals.hydrophone[ends]
+    baseline_m = np.linalg.norm(np.subtract(*site.position_m(hydrophones, arrivals.time_s[ends])), axis=1)
+    # The greatest delay has room for the set-up's errors; noise can take a delay near endfire a little further.
+    greatest_s = 1.02 * site.greatest_delay_s(*hydrophones, baseline_m) + 4 * np.sqrt(arrivals.variance[ends].sum(0))
+    overlong = np.diff(arrivals.after_s[ends], axis=0)[0] > greatest_s
+    impossible = np.isin(np.arange(len(arrivals.call_s)), calls[overlong])
+    if overlong.sum() < max(0.2 * len(calls), 3):
+        return impossible, []
+    pairs, counts = np.unique(np.sort(hydrophones[:, overlong], axis=0), axis=1, return_counts=True)
+    one, other = (site.names[each] for each in pairs[:, counts.argmax()])
+    statement = (
+        f"{overlong.sum()} of {len(calls)} calls have delays longer than sound takes between their hydrophones, most "
+        f"often {one} and {other}. Check their positions and clocks, the sound speed, and the delays' unit."
     )
-
-
-def _other_speed(site: Site, arrivals: Arrivals) -> Iterator[_Remedy]:
-    medium = site.medium
-    found = solve(replace(site, medium=replace(medium, sigma_m_s=0.05 * medium.speed_m_s)), arrivals, thorough=False)
-    departure_s = departures_s(site, arrivals, found.place_m[:, 0])
-    early_s, spread_s = (of - arrivals.mean(of)[arrivals.call] for of in (departure_s, arrivals.after_s))
-    ratios = 1 - arrivals.mean(early_s * spread_s) / arrivals.mean(spread_s**2).clip(1e-18)
-    if np.isfinite(ratios).any() and 0.9 < (ratio := float(np.nanmedian(ratios))) < 1.1:
-        what = f"the sound speed is nearer {ratio * medium.speed_m_s:.0f} m/s than {medium.speed_m_s:.0f} m/s"
-        corrected = replace(arrivals, after_s=arrivals.after_s * ratio)
-        yield _Remedy(what, "Check --sound-speed.", (), abs(ratio - 1) * medium.speed_m_s, 1, site, corrected)
-
-
-def _robust_fit(design: np.ndarray, value: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """Weighted least squares, reweighted as for Cauchy errors."""
-    weight = 1 / sigma
-    for _ in range(8):
-        fitted = np.linalg.lstsq(design * weight[:, None], value * weight)[0]
-        miss = np.abs(value - design @ fitted) / sigma
-        weight = 1 / sigma / np.hypot(1, miss / max(2 * np.median(miss), 1e-9))
-    return fitted
+    return impossible, [Fault(statement)]

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stenella.positions.arrivals import concatenate, take
 from stenella.positions.bearings import Bearings, velocity_m_s
-from stenella.positions.placing import Places
 from stenella.positions.target_motion import Passage, fit_passages
+from stenella.records import Positions
 from stenella.site.geometry import Site
 
 FEWEST_BEARINGS = 8
 _LEAST_SWEEP_DEG = 10.0
-_STRAIGHTEST_DEG = 1.0  # even an array whose places were measured snakes this much
+_STRAIGHTEST_DEG = 1.0  # even an array whose positions were measured snakes this much
 _VAGUEST = 0.6  # sigma over perpendicular distance
 _WIDEST_SCATTER = 0.06
 
@@ -24,11 +25,11 @@ class Side(NamedTuple):
     abeam_s: float
     perpendicular_m: float
     sigma_m: float
-    place_m: np.ndarray
+    position_m: np.ndarray
     covariance: np.ndarray
 
 
-def locate_group(site: Site, along: Bearings, across: Bearings) -> tuple[Places, list[Side]] | None:
+def locate_group(site: Site, along: Bearings, across: Bearings) -> tuple[Positions, list[Side]] | None:
     """Both sides' positions for the calls of one track, or None if its bearings give no range."""
     if not sweeps_enough(along):
         return None
@@ -44,10 +45,10 @@ def locate_group(site: Site, along: Bearings, across: Bearings) -> tuple[Places,
         return None
     parts = []
     for passage, side in zip(passages, sides, strict=True):
-        place_m, covariance = passage.at(along.time_s)
-        left_s = along.time_s - site.medium.travel_s(place_m, along.front_m)
-        parts.append(Places(along.call, left_s, place_m, covariance, np.full_like(left_s, side.weight), 0 * left_s))
-    return Places.joined(parts), sides
+        position_m, covariance = passage.at(along.time_s)
+        left_s = along.time_s - site.medium.travel_s(position_m, along.front_m)
+        parts.append(Positions(along.call, left_s, position_m, covariance, 0 * covariance, np.full_like(left_s, side.weight)))
+    return concatenate(parts), sides
 
 
 def sweeps_enough(bearings: Bearings) -> bool:
@@ -73,7 +74,7 @@ def abeam(site: Site, along: Bearings, passage: Passage, weight: float = 1.0) ->
     wait_s = ahead_m.real / max(abs(velocity) - drift_m_s.real, 0.1)
     port_m = ahead_m.imag + drift_m_s.imag * wait_s
     abeam_s = along.time_s[nearest] + wait_s
-    (place_m,), (covariance,) = passage.at(np.array([abeam_s]))
+    (position_m,), (covariance,) = passage.at(np.array([abeam_s]))
     to_port = np.array([-heading.imag, heading.real, 0])
     sigma_m = np.sqrt(to_port @ covariance @ to_port)
-    return Side("port" if port_m > 0 else "starboard", weight, abeam_s, abs(port_m), sigma_m, place_m, covariance)
+    return Side("port" if port_m > 0 else "starboard", weight, abeam_s, abs(port_m), sigma_m, position_m, covariance)

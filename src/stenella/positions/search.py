@@ -1,10 +1,9 @@
-"""The compiled search for every place that explains a call's arrival times.
+"""The compiled search for every position that explains a call's arrival times.
 
 With a the arrivals and T(x) the travel times, the misfit is χ²(x) = (a − T)ᵀ P (a − T). P is the inverse covariance
-of the arrivals with the unknown moment of the call, the recorders' clocks and the sound speed integrated out, so
-only x, y and z are left to search. The search descends from the closed-form solutions at three depths. Around each
-minimum it then integrates along depth, which is often the ill-determined, bounded and curved direction, and takes
-x and y as Gaussian at each depth.
+of the arrivals with the emission time and the set-up's errors integrated out, so only x, y and z are left to search.
+The search descends from the closed-form solutions at three depths. Around each minimum it then integrates along
+depth, which is often the ill-determined, bounded and curved direction, and takes x and y as Gaussian at each depth.
 """
 
 import math
@@ -15,14 +14,13 @@ from stenella.compiled import kernel
 from stenella.site.medium import slowness_at
 
 # Columns of an arrival, after its hydrophone's x, y and z.
-LEVEL, ARRIVAL, VARIANCE, RECORDER, CLOCK_VARIANCE, ISLAND, ARRIVAL_COLUMNS = 3, 4, 5, 6, 7, 8, 9
+LEVEL, ARRIVAL, VARIANCE, COMPONENT = 3, 4, 5, 6
 # Columns of a solution, after its x, y and z. The covariance is 3 × 3 in a row.
 COVARIANCE, LOG_DENSITY, CHI2, RANGE, RADIUS, SOLUTION_COLUMNS = 3, 12, 13, 14, 15, 16
 MOST_SOLUTIONS = 4
 # Entries of `water`, after the medium's extent.
-LOW, HIGH, DEPTH_SCALE, SPEED, SPEED_VARIANCE = 3, 4, 5, 6, 7
+LOW, HIGH, DEPTH_SCALE, SPEED = 3, 4, 5, 6
 
-_UNKNOWN_S2 = 1e12
 _STARTS = 12  # two roots at each of three depths, then a ring
 _FAR_M = 30_000.0  # a faint pull from this far keeps a mere bearing from running off to infinity
 _RISE = 13.0  # of χ² above a minimum, where the integral along depth stops
@@ -30,42 +28,45 @@ _UNLIKELY = 30.0  # of χ² above the best minimum
 
 
 @kernel
-def _allow(precision: np.ndarray, count: int, work: np.ndarray, variance: float) -> float:
-    """Add `variance` along the direction in `work[0]` (Sherman-Morrison); return the rise in log determinant."""
-    total = 1.0 / variance
-    for i in range(count):
-        product = 0.0
-        for j in range(count):
-            product += precision[i, j] * work[0, j]
-        work[1, i] = product
-        total += product * work[0, i]
-    for i in range(count):
-        for j in range(count):
-            precision[i, j] -= work[1, i] * work[1, j] / total
-    return math.log(total * variance)
+def _weigh(
+    rows: np.ndarray, index: np.ndarray, slope: np.ndarray, shared: np.ndarray, precision: np.ndarray, work: np.ndarray
+) -> float:
+    """Fill in P, and return the log of the normalising constant of the TDOAs' density.
 
-
-@kernel
-def _weigh(rows: np.ndarray, speed_variance: float, precision: np.ndarray, work: np.ndarray) -> float:
-    """Fill in P, and return the log of the normalising constant of the delays' density."""
-    count = len(rows)
-    log_determinant = 0.0
+    Arrival i has the error Σₐ slope[i, a] θ[index[i, a]] beside its own, where θ has the covariance `shared`.
+    """
+    count, log_determinant = len(rows), 0.0
     for i in range(count):
+        for j in range(i + 1):
+            total = (i == j) * rows[i, VARIANCE]
+            for a in range(index.shape[1]):
+                for b in range(index.shape[1]):
+                    total += slope[i, a] * slope[j, b] * shared[index[i, a], index[j, b]]
+            precision[i, j] = precision[j, i] = total
+    for pivot in range(count):  # Gauss-Jordan inversion in place
+        log_determinant += math.log(2 * math.pi * precision[pivot, pivot])
+        scale, precision[pivot, pivot] = 1 / precision[pivot, pivot], 1.0
         for j in range(count):
-            precision[i, j] = (i == j) / rows[i, VARIANCE]
-        log_determinant += math.log(2 * math.pi * rows[i, VARIANCE])
-        work[0, i] = rows[i, ARRIVAL] - rows[0, ARRIVAL]
-    if speed_variance > 0:
-        log_determinant += _allow(precision, count, work, speed_variance)
-    for shared in (RECORDER, ISLAND):  # a recorder's arrivals share its clock, and an island's the moment of the call
-        for leader in range(count):
-            variance = rows[leader, CLOCK_VARIANCE] if shared == RECORDER else _UNKNOWN_S2
+            precision[pivot, j] *= scale
+        for i in range(count):
+            if i != pivot:
+                factor, precision[i, pivot] = precision[i, pivot], 0.0
+                for j in range(count):
+                    precision[i, j] -= factor * precision[pivot, j]
+    for leader in range(count):  # each component's unknown emission time is projected out (Sherman-Morrison)
+        is_first, total = True, 0.0
+        for i in range(leader):
+            is_first = is_first and rows[i, COMPONENT] != rows[leader, COMPONENT]
+        if is_first:
             for i in range(count):
-                work[0, i] = rows[i, shared] == rows[leader, shared]
-                variance *= i >= leader or work[0, i] == 0.0
-            if variance > 0:
-                log_determinant += _allow(precision, count, work, variance)
-                log_determinant -= (shared == ISLAND) * math.log(2 * math.pi * _UNKNOWN_S2)
+                work[0, i] = 0.0
+                for j in range(count):
+                    work[0, i] += precision[i, j] * (rows[j, COMPONENT] == rows[leader, COMPONENT])
+                total += work[0, i] * (rows[i, COMPONENT] == rows[leader, COMPONENT])
+            for i in range(count):
+                for j in range(count):
+                    precision[i, j] -= work[0, i] * work[0, j] / total
+            log_determinant += math.log(total / (2 * math.pi))
     return -0.5 * log_determinant
 
 
@@ -103,7 +104,7 @@ def _descend(
         hxy = hxz = hyz = hzz = gz = chi2 = 0.0
         gx, gy = pull * (rows[0, 0] - x), pull * (rows[0, 1] - y)
         cost = (gx * gx + gy * gy) / pull
-        for i in range(count - 1, -1, -1):  # P ignores what all share; taking it out first saves digits
+        for i in range(count - 1, -1, -1):  # P ignores a term common to all rows, and removing it saves digits
             for part in range(4):
                 work[part, i] -= work[part, 0]
         for i in range(1, count):
@@ -231,6 +232,9 @@ def _integrate(
 def search(
     arrivals: np.ndarray,
     first: np.ndarray,
+    index: np.ndarray,
+    slope: np.ndarray,
+    shared: np.ndarray,
     table: np.ndarray,
     water: np.ndarray,
     thorough: bool,
@@ -246,11 +250,12 @@ def search(
     low, high = water[LOW], water[HIGH]
     point = minima[_STARTS]
     for call in range(len(first) - 1):
-        rows = arrivals[first[call] : first[call + 1]]
+        begin, end = first[call], first[call + 1]
+        rows = arrivals[begin:end]
         count = len(rows)
         if count < 3:
             continue
-        log_constant = _weigh(rows, water[SPEED_VARIANCE], precision, work)
+        log_constant = _weigh(rows, index[begin:end], slope[begin:end], shared, precision, work)
         middle_x = middle_y = radius = 0.0
         for i in range(count):
             middle_x, middle_y = middle_x + rows[i, 0] / count, middle_y + rows[i, 1] / count

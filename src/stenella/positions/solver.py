@@ -1,6 +1,5 @@
-"""Places, with their covariances and weights, from the times at which calls arrived."""
+"""Multilateration: positions, with their covariances and weights, from the times at which calls arrived."""
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,69 +7,43 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from stenella.positions import search
+from stenella.positions.arrivals import Arrivals
 from stenella.site.geometry import Site
 
-MISFIT_BELOW = 1e-3  # the chance under which a call does not fit
+MISFIT_P_VALUE = 1e-3
 _FINEST_S = 1e-7
 _THINNEST_M = 0.01
+_WORST_CLOCK_S = 1.0  # a greater sigma changes no position, and would cost digits
 
 
-@dataclass(frozen=True, slots=True)
-class Arrivals:
-    """When calls reached hydrophones: a row for each arrival, with each call's rows together and in order of call."""
+class SetUpErrors(NamedTuple):
+    """The errors that the set-up adds to arrivals. Row i has Σₐ slope[i, a] θ[index[i, a]], and an independent one."""
 
-    call_s: np.ndarray  # (call,) the time from which each call's arrivals count
-    call: np.ndarray
-    hydrophone: np.ndarray
-    after_s: np.ndarray
-    variance: np.ndarray  # of the timing alone, in s²
-    island: np.ndarray  # arrivals that no chain of delays joins have different numbers, and count from different times
+    variance: np.ndarray  # (row,) of the independent error
+    index: np.ndarray  # (row, term)
+    slope: np.ndarray  # (row, term)
+    covariance: np.ndarray  # of θ
 
-    @property
-    def delay_counts(self) -> np.ndarray:
-        """How many independent delays each call has."""
-        islands = np.unique(self.call * (self.island.max(initial=0) + 1) + self.island, return_index=True)[1]
-        return self.counts - np.bincount(self.call[islands], minlength=len(self.call_s))
+    @classmethod
+    def declared(cls, site: Site, arrivals: Arrivals) -> "SetUpErrors":
+        """The errors that the site's own sigmas imply. θ is the relative slowness, then each recorder's clock."""
+        hydrophone = arrivals.hydrophone
+        index, slope = np.zeros((len(hydrophone), 2), np.int64), np.empty((len(hydrophone), 2))
+        index[:, 1] = 1 + site.recorders[hydrophone]
+        slope[:, 0] = site.medium.relative_sigma * arrivals.after_s
+        slope[:, 1] = np.minimum(site.clock_sigma_s, _WORST_CLOCK_S)[hydrophone] * site.recorders.any()
+        return cls((site.sigma_m[hydrophone] / site.medium.speed_m_s) ** 2, index, slope, np.eye(len(site) + 1))
 
-    @property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.call, minlength=len(self.call_s))
-
-    @property
-    def time_s(self) -> np.ndarray:
-        return self.call_s[self.call] + self.after_s
-
-    def mean(self, values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
-        """Each call's mean of a value of its rows; NaN for a call with none."""
-        weights = weights * np.ones(len(self.call))
-        total, weight = (np.bincount(self.call, part, len(self.call_s)) for part in (values * weights, weights))
-        return total / np.where(weight > 0, weight, np.nan)
-
-    def sample(self, among: np.ndarray, most: int) -> "Arrivals":
-        """Up to `most` of the marked calls, evenly spread."""
-        calls = np.flatnonzero(among)
-        return self.of_calls(calls[:: len(calls) // most + 1])[0]
-
-    def where(self, keep: np.ndarray) -> "Arrivals":
-        """The same calls with only these rows."""
-        columns = self.call, self.hydrophone, self.after_s, self.variance, self.island
-        return Arrivals(self.call_s, *(column[keep] for column in columns))
-
-    def of_calls(self, calls: np.ndarray) -> tuple["Arrivals", np.ndarray]:
-        """These calls, which may repeat, numbered afresh; and the row from which each of their arrivals came."""
-        counts = self.counts
-        call = np.repeat(np.arange(len(calls)), counts[calls])
-        within = np.arange(len(call)) - (np.cumsum(counts[calls]) - counts[calls])[call]
-        rows = (np.cumsum(counts) - counts)[calls][call] + within
-        return replace(self.where(rows), call_s=self.call_s[calls], call=call), rows
+    def of_rows(self, rows: np.ndarray) -> "SetUpErrors":
+        return SetUpErrors(self.variance[rows], self.index[rows], self.slope[rows], self.covariance)
 
 
 class Solutions(NamedTuple):
     """Each call's separate peaks of probability, of shape (call, solution, ...), likeliest first and NaN if absent."""
 
-    place_m: np.ndarray
+    position_m: np.ndarray
     covariance: np.ndarray
-    log_density: np.ndarray  # of the call's delays, in seconds, if one animal on this peak made them; −inf if absent
+    log_density: np.ndarray  # of the call's TDOAs, in seconds, if one animal on this peak made them; −inf if absent
     chi2: np.ndarray
     range_m: np.ndarray  # from the middle of the hydrophones that heard it
     radius_m: np.ndarray  # of those hydrophones
@@ -85,38 +58,36 @@ class Solutions(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """How well one place explains each set of arrivals."""
+    """How well one position explains each set of arrivals."""
 
-    place_m: np.ndarray  # (case, 3), the likeliest solution; NaN with fewer than three arrivals
+    position_m: np.ndarray  # (case, 3), the likeliest solution; NaN with fewer than three arrivals
     covariance: np.ndarray  # (case, 3, 3)
     chi2: np.ndarray  # with every declared error and the bounds on depth; about max(arrivals − 4, 0) when right
-    log_density: np.ndarray  # of the arrivals − 1 delays, in seconds, if one animal anywhere made them
+    log_density: np.ndarray  # of the arrivals − 1 TDOAs, in seconds, if one animal anywhere made them
 
 
-def solve(site: Site, arrivals: Arrivals, *, thorough: bool = True) -> Solutions:
-    """Every place that explains each call, taking all of its arrivals as right.
+def solve(site: Site, arrivals: Arrivals, errors: SetUpErrors | None = None, *, thorough: bool = True) -> Solutions:
+    """Find every position that explains each call, taking none of its arrivals for an outlier.
 
-    `thorough` adds a ring of starting points to the closed-form ones.
+    The set-up's `errors` are by default those declared. `thorough` adds a ring of starting points to the closed-form
+    ones.
     """
-    medium, hydrophone = site.medium, arrivals.hydrophone
-    rows = np.empty((len(hydrophone), search.ARRIVAL_COLUMNS))
-    rows[:, :3] = site.place_m(hydrophone, arrivals.time_s)
+    medium, errors = site.medium, errors or SetUpErrors.declared(site, arrivals)
+    rows = np.empty((len(arrivals.call), search.COMPONENT + 1))
+    rows[:, :3] = site.position_m(arrivals.hydrophone, arrivals.time_s)
     rows[:, search.LEVEL] = medium.level(rows[:, 2])
     rows[:, search.ARRIVAL] = arrivals.after_s
-    rows[:, search.VARIANCE] = arrivals.variance + (site.sigma_m[hydrophone] / medium.speed_m_s) ** 2 + _FINEST_S**2
-    rows[:, search.RECORDER] = site.recorders[hydrophone]
-    rows[:, search.CLOCK_VARIANCE] = site.clock_sigma_s[hydrophone] ** 2
-    rows[:, search.ISLAND] = arrivals.island
+    rows[:, search.VARIANCE] = arrivals.variance + errors.variance + _FINEST_S**2
+    rows[:, search.COMPONENT] = arrivals.component
     known = np.isfinite(rows).all(1)
     counts = np.bincount(arrivals.call[known], minlength=len(arrivals.call_s))
     low_m, high_m = site.z_range_m
-    bounds = [min(low_m, high_m - _THINNEST_M), high_m, site.depth_scale_m]
-    water = np.array([*medium.extent_m, *bounds, medium.speed_m_s, medium.relative_sigma**2])
+    water = np.array([*medium.extent_m, min(low_m, high_m - _THINNEST_M), high_m, site.depth_scale_m, medium.speed_m_s])
     most = counts.max(initial=1)
     found = np.full((len(counts), search.MOST_SOLUTIONS, search.SOLUTION_COLUMNS), np.nan)
     scratch = np.empty((most, most)), np.empty((4, most)), np.zeros((13, 4))
     first = np.concatenate([[0], np.cumsum(counts)])
-    search.search(rows[known], first, medium.slowness, water, thorough, *scratch, found)
+    search.search(rows[known], first, *errors.of_rows(known)[1:], medium.slowness, water, thorough, *scratch, found)
     log_density = found[..., search.LOG_DENSITY]
     log_density[np.isnan(log_density)] = -np.inf
     found = found[np.arange(len(found))[:, None], np.argsort(-log_density, axis=1, kind="stable")]
@@ -125,7 +96,7 @@ def solve(site: Site, arrivals: Arrivals, *, thorough: bool = True) -> Solutions
 
 
 def fit_arrivals(site: Site, arrival_s: ArrayLike, sigma_s: ArrayLike, time_s: ArrayLike = 0.0) -> Fit:
-    """Test whether sets of arrivals, of shape (case, hydrophone) with NaN for unheard, each come from one place.
+    """Test whether sets of arrivals, of shape (case, hydrophone) with NaN for unheard, each come from one position.
 
     Arrivals count from `time_s`, which matters only if hydrophones move. `sigma_s` is that of each arrival, and
     broadcasts: a delay's sigma is shared between its two arrivals.
@@ -136,18 +107,25 @@ def fit_arrivals(site: Site, arrival_s: ArrayLike, sigma_s: ArrayLike, time_s: A
     call_s = np.zeros(len(arrival_s)) + np.asarray(time_s, float)
     arrivals = Arrivals(call_s, case, hydrophone, arrival_s[case, hydrophone], variance, np.zeros_like(case))
     found = solve(site, arrivals, thorough=False)
-    return Fit(found.place_m[:, 0], found.covariance[:, 0], found.least_chi2, found.total_log_density)
+    return Fit(found.position_m[:, 0], found.covariance[:, 0], found.least_chi2, found.total_log_density)
 
 
-def chance(arrivals: Arrivals, found: Solutions) -> np.ndarray:
-    """The probability of so great a misfit if each call's delays and the set-up are as good as declared.
+def p_value(arrivals: Arrivals, found: Solutions) -> np.ndarray:
+    """Return the probability of so great a misfit if each call's timing and the set-up are as good as stated.
 
-    Three delays can always be met somewhere, but not always in the water, so they count as one degree of freedom.
+    Three TDOAs can always be met somewhere, but not always in the water, so they count as one degree of freedom.
     """
-    return chdtrc(np.maximum(arrivals.delay_counts - 3, 1), found.least_chi2.clip(0))
+    return chdtrc(np.maximum(arrivals.tdoa_counts - 3, 1), found.least_chi2.clip(0))
 
 
-def departures_s(site: Site, arrivals: Arrivals, place_m: np.ndarray) -> np.ndarray:
-    """For each arrival, when the sound left `place_m` (call, 3), counted like `after_s`."""
-    hydrophone_m = site.place_m(arrivals.hydrophone, arrivals.time_s)
-    return arrivals.after_s - site.medium.travel_s(place_m[arrivals.call], hydrophone_m)
+def travel(
+    site: Site, arrivals: Arrivals, source_m: np.ndarray, shift_m: np.ndarray | float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each arrival's travel time from `source_m` (call, 3), and its gradient by the source's position.
+
+    `shift_m` moves each arrival's hydrophone. The gradient is that of a straight ray.
+    """
+    hydrophone_m = site.position_m(arrivals.hydrophone, arrivals.time_s) + shift_m
+    path_m = source_m[arrivals.call] - hydrophone_m
+    travel_s = site.medium.travel_s(source_m[arrivals.call], hydrophone_m)
+    return travel_s, path_m * (travel_s / (np.einsum("ri,ri->r", path_m, path_m) + 1e-12))[:, None]

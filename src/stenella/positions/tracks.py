@@ -1,22 +1,54 @@
-"""Animals' tracks through their calls' positions."""
+"""Animals' tracks through their calls' positions.
+
+Calls that are near each other share the set-up's errors, which therefore cancel between them. So calls are associated
+and smoothed with their own covariance, and the shared part is added to the finished track.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from stenella import tracking
-from stenella.positions.placing import LEAST_WEIGHT, Places
+from stenella.positions.arrivals import take
+from stenella.positions.multilateration import LEAST_WEIGHT, likeliest
+from stenella.records import Positions, Tracks
+from stenella.settings.tracing import Preset
+from stenella.site.geometry import Site
 
+
+class Motion(NamedTuple):
+    """How a kind of animal swims and calls."""
+
+    process_noise: float  # the variance that a level velocity gains in a second, in m²/s³
+    speed_m_s: float  # the sigma of a new animal's velocity along each level axis
+    memory_s: float  # a silent animal's weight falls by e in this time, and it is forgotten after about four
+
+    @property
+    def model(self) -> tracking.LinearModel:
+        """Nearly constant velocity. Animals change depth more slowly than they travel."""
+        noise, speed = self.process_noise * np.array([1, 1, 0.1]), self.speed_m_s * np.array([1, 1, 0.25])
+        return tracking.constant_velocity(noise.tolist(), speed.tolist())
+
+
+# Dolphins cruise at 1 to 4 m/s and change velocity by about 1 m/s in 10 s. Larger whales hold a course for longer, and
+# baleen whales leave many minutes between bouts of calls.
+MOTIONS: dict[Preset, Motion] = {
+    "dolphin": Motion(0.1, 2.5, 100.0),
+    "orca": Motion(0.04, 2.0, 200.0),
+    "baleen": Motion(0.005, 1.5, 600.0),
+    "blue": Motion(0.002, 1.5, 1200.0),
+}
 FEWEST_CALLS = 3
-# Velocity wanders by about 1 m/s in 10 s on the level and half that in depth; dolphins cruise at 1 to 4 m/s.
-AGILITY = (0.1, 0.1, 0.03)
-_SWIMMING = tracking.constant_velocity(AGILITY, [2.5, 2.5, 0.7])
-_MEMORY_S = 30.0  # a silent animal's weight falls by e in this time, and is pruned after about two and a half minutes
-_MINUTE_M = np.array([100.0, 100.0, 40.0])  # how far a minute's silence leaves an animal in doubt
-_NEWCOMERS = 3e-3  # a call starts a track unless it is likelier than this times the best fit after such a silence
-_TAILS, _ECHO_M = 2.0, 3.0  # a call that an echo has moved should still join its track
-_SET_UP_SHARE = 0.2  # of the set-up's lasting error that changes from call to call, as the hydrophones in use do
+OUTLIER_CHI2 = 14.0  # 1 in 350, with three degrees of freedom
+_BIRTH = 0.02  # a call starts a track unless it is likelier than this times the best fit after a silence of `memory_s`
+_BODY_M = 1.0  # an animal's own size, and the echoes that move a call by about as much
+_UNSHARED = 0.01  # of the set-up's variance, which does not cancel between calls on the same hydrophones
 _SURE_CALL_ODDS = 30.0  # for a track over its mirror, from each call that has no other solution
+_FASTEST_M_S = 10.0
+_SUCCESSORS = 300  # the later tracks that are tried as the same animal
 
 
 def follow_calls(
@@ -55,36 +87,42 @@ def follow_calls(
     return np.where(np.bincount(label)[label] >= FEWEST_CALLS, label, -1)
 
 
-def follow_animals(places: Places) -> tuple[Places, np.ndarray]:
-    """The solutions, weighed in the light of their tracks; and each one's track, or -1.
+def follow_animals(positions: Positions, motion: Motion) -> tuple[Positions, np.ndarray]:
+    """Return the solutions, weighed in the light of their tracks; and each one's track, or -1.
 
     Mirror solutions make mirror tracks. An animal's calls do not each give fresh evidence between them, so a solution
     takes its track's mean weight; but a track that also holds calls with one solution is the real one.
     """
-    covariance = _TAILS * changing_covariance(places) + _ECHO_M**2 * np.eye(3)
-    volume = np.sqrt(np.linalg.det(2 * np.pi * (covariance + np.diag(_MINUTE_M**2))))
-    scan_s = (np.bincount(places.call, places.time_s) / np.bincount(places.call).clip(1))[places.call]
-    birth = _NEWCOMERS / volume
+    model, call, covariance = motion.model, positions.call, 2 * scatter(positions) + _BODY_M**2 * np.eye(3)
+    (transition,), (noise,) = model.motion(np.array([motion.memory_s]))
+    silence = (transition @ model.unseen_covariance @ transition.T + noise)[:3, :3]
+    birth = _BIRTH / np.sqrt(np.linalg.det(2 * np.pi * (covariance + silence)))
+    scan_s = (np.bincount(call, positions.time_s) / np.bincount(call).clip(1))[call]
     track = follow_calls(
-        _SWIMMING, scan_s, places.place_m, covariance, birth=birth, clutter=0, memory_s=_MEMORY_S, handed_over=0.9
+        model, scan_s, positions.position_m, covariance, birth=birth, clutter=0, memory_s=motion.memory_s, handed_over=0.99
     )
     own = np.where(track >= 0, track, len(track) + np.arange(len(track)))
-    support = 1 + _SURE_CALL_ODDS * np.bincount(own, places.weight > 0.97)
-    weight = (np.bincount(own, places.weight) * support)[own] / np.bincount(own)[own]
-    likely = weight >= LEAST_WEIGHT * np.bincount(places.call, weight)[places.call]
-    places, weight = places.where(likely), weight[likely]
-    return replace(places, weight=weight / np.bincount(places.call, weight)[places.call]), track[likely]
+    support = 1 + _SURE_CALL_ODDS * np.bincount(own, positions.weight > 0.97)
+    weight = (np.bincount(own, positions.weight) * support)[own] / np.bincount(own)[own]
+    likely = weight >= LEAST_WEIGHT * np.bincount(call, weight)[call]
+    call, weight = call[likely], weight[likely]
+    return replace(take(positions, likely), weight=weight / np.bincount(call, weight)[call]), track[likely]
 
 
-def originals(places: Places, track: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each track: the likelier one that it mirrors, or itself; and which of that one's mirrors it is, or 0.
+def scatter(positions: Positions) -> np.ndarray:
+    """Return the covariance of each position about its animal's track."""
+    return positions.own_covariance + _UNSHARED * positions.covariance + 1e-4 * np.eye(3)
+
+
+def originals(positions: Positions, track: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return for each track the likelier one that it mirrors, or itself; and which of that one's mirrors it is, or 0.
 
     A mirror is made mostly of another track's calls, and is no second animal. The last entries are for track -1.
     """
     size = track.max(initial=-1) + 1
     original, mirror = np.append(np.arange(size), -1), np.zeros(size + 1, int)
-    first = places.likeliest()
-    of_call = track[first][np.searchsorted(places.call[first], places.call)]
+    first = likeliest(positions)
+    of_call = track[first][np.searchsorted(positions.call[first], positions.call)]
     rows = (track >= 0) & (of_call >= 0) & (track != of_call)
     pairs, shared = np.unique([of_call[rows], track[rows]], axis=1, return_counts=True)
     calls, mirrors = np.bincount(track[track >= 0]), np.zeros(size, int)
@@ -95,6 +133,45 @@ def originals(places: Places, track: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return original, mirror
 
 
-def changing_covariance(places: Places) -> np.ndarray:
-    share = places.fresh_share + _SET_UP_SHARE * (1 - places.fresh_share)
-    return share[:, None, None] * places.covariance + 1e-4 * np.eye(3)
+def chi2(miss_m: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    return np.sum(miss_m * np.linalg.solve(covariance, miss_m[..., None])[..., 0], axis=-1)
+
+
+def smooth_tracks(site: Site, positions: Positions, track: np.ndarray, motion: Motion) -> Tracks:
+    """Smooth each track by Rauch-Tung-Striebel, reweighted as for Student's t so that outliers do not bend it.
+
+    The set-up's errors are the same for every call, and an echo's last for many, so smoothing narrows only half of the
+    variance that is a call's own.
+    """
+    rows = np.lexsort((positions.time_s, track))
+    rows = rows[track[rows] >= 0]
+    points, track = take(positions, rows), track[rows]
+    noise, scale = scatter(points), np.ones(len(rows))
+    for _ in range(3):
+        scaled = (noise + _BODY_M**2 * np.eye(3)) * scale[:, None, None] - _BODY_M**2 * np.eye(3) * (scale == 1)[:, None, None]
+        state, covariance = tracking.smooth(motion.model, points.time_s, points.position_m, scaled, track)
+        scale = np.maximum(chi2(points.position_m - state[:, :3], noise + _BODY_M**2 * np.eye(3)) / 3, 1)
+    variance = np.diagonal(covariance[:, :3, :3] / 2 + points.covariance - points.own_covariance / 2, axis1=1, axis2=2)
+    state[:, 2] = state[:, 2].clip(*site.z_range_m)
+    weight = np.bincount(track, points.weight)[track] / np.bincount(track)[track]
+    sigma_m, solution = np.sqrt(variance.clip(0)), np.ones(len(rows), int)
+    return Tracks(track, points.call, points.time_s, state[:, :3], sigma_m, state[:, 3:], weight, solution)
+
+
+def least_animals(tracks: Tracks) -> int:
+    """Return the fewest animals that could have made the tracks, if each can swim from one's end to another's start.
+
+    This is a minimum path cover, which is the number of tracks less a maximum matching of ends to starts.
+    """
+    points = take(tracks, tracks.solution == 1)
+    points = take(points, np.lexsort((points.time_s, points.track)))
+    first = np.flatnonzero(np.diff(points.track, prepend=-1))
+    starts, ends = take(points, first), take(points, np.flatnonzero(np.diff(points.track, append=-1)))
+    starts = take(starts, np.argsort(starts.time_s))
+    later = np.searchsorted(starts.time_s, ends.time_s, "right")[:, None] + np.arange(min(_SUCCESSORS, len(first)))
+    end, start = np.nonzero(later < len(first))[0], later[later < len(first)]
+    apart_m = np.linalg.norm(starts.position_m[start] - ends.position_m[end], axis=1)
+    apart_m -= 3 * np.linalg.norm(np.hypot(starts.sigma_m[start], ends.sigma_m[end]), axis=1)
+    near = apart_m < _FASTEST_M_S * (starts.time_s[start] - ends.time_s[end])
+    links = csr_array((np.ones(near.sum(), bool), (end[near], start[near])), shape=(len(first), len(first)))
+    return int(np.sum(maximum_bipartite_matching(links) < 0))

@@ -16,7 +16,7 @@ class SiteSettings(BaseModel):
     sound_speed_sigma: float | None = Field(None, ge=0, le=200)  # m/s
     profile: Path | None = None  # depth with speed, or with temperature and salinity
     water_depth: float | None = Field(None, gt=0, le=11_000)  # m
-    z_range: tuple[float, float] | None = None  # m, up; in place of the surface and the bottom
+    z_range: tuple[float, float] | None = None  # m, up; other bounds on the animals than the surface and the bottom
     sync: Path | None = None  # times at which the recorders' clocks were checked
     pinger: tuple[float, float, float] | None = None  # x, y, depth; or lat, lon, depth if the array has those
     heading_sigma: float | None = Field(None, ge=0, le=45)  # degrees by which a towed array points off its track

@@ -114,7 +114,7 @@ def simulate(
     if len(site) > 1:
         settings |= {"sound_speed": water.sound_speed_m_s, "sound_speed_sigma": 0.0, "water_depth": water.depth_m}
     if pinger:
-        place_m = np.append(site.places_m(0.0)[:, :2].mean(axis=0).round() + 100, -water.depth_m / 2)
+        place_m = np.append(site.positions_m(0.0)[:, :2].mean(axis=0).round() + 100, -water.depth_m / 2)
         sources.append(Course.fixed(place_m))
         emissions += pings_of(animals, last_s, slower=slower, higher=higher)
         tables["array"] = tables["array"].drop(columns=tables["array"].filter(like="clock_").columns)
@@ -181,8 +181,8 @@ def _hydrophones(site: Site, duration_s: float) -> list[Receiver]:
                 f"The place of {each.name} is not known for all of the {duration_s:g} s. "
                 "Shorten --duration, or give a --start within its track."
             )
-        known = np.isfinite(each.route.place_m).all(axis=1)
-        course = Course(each.route.time_s[known], each.route.place_m[known])
+        known = np.isfinite(each.route.position_m).all(axis=1)
+        course = Course(each.route.time_s[known], each.route.position_m[known])
         found.append(Receiver(course, float(each.clock.error_s(0.0)), 1e6 * each.clock.drift))
     return found
 

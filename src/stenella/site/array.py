@@ -17,7 +17,7 @@ from stenella.tables import Table, read_table
 
 MOST_HYDROPHONES = 512
 _OPTIONAL = (
-    *("x", "y", "z", "depth", "astern_m", "sigma_m", *DEGREE_NAMES),
+    *("x", "y", "z", "depth", "astern_m", "sigma_m", "full_scale_db", *DEGREE_NAMES),
     *("time_s", "time", "date", "channel", "files", "recorder"),
     *("clock_offset_s", "clock_drift_ppm", "clock_set_time", "clock_sigma_s"),
 )

@@ -9,12 +9,12 @@ import pandas as pd
 from stenella.errors import StenellaError
 from stenella.settings.site import SiteSettings
 from stenella.site.array import ArrayFile
-from stenella.site.geometry import Clock
+from stenella.site.geometry import SEARCHABLE_CLOCK_S, Clock
 from stenella.site.timebase import TIME_NAMES, Timebase
 from stenella.tables import read_table
 
 _CORRECTED_SIGMA_S = 0.001
-_BEFORE_PINGER_SIGMA_S = 0.25  # delays are sought within a second either way
+_WRISTWATCH_SIGMA_S = 60.0
 _FASTEST_DRIFT_PPM = 2000
 _SYNC_NAMES = {
     "name": ("hydrophone", "recorder", "station"),
@@ -52,18 +52,14 @@ def read_clocks(
     )[0]
     together = recorder[:, None] == recorder
     sigma_s = pd.Series(sigma_s).groupby(recorder).transform("max").to_numpy()
-    unsure = np.isnan(sigma_s) & recorder.any()
-    if settings.pinger is None and "files" in table:
-        array.check_each(
-            unsure & ~(together & corrected).any(1),
-            "name",
-            "is a separate recorder with nothing said of its clock, and a second's error is 1500 m; "
-            "give its clock_sigma_s, or synchronize it with --sync or --pinger",
-        )
-    assumed_s = _CORRECTED_SIGMA_S if settings.pinger is None else _BEFORE_PINGER_SIGMA_S
-    if unsure.any():
-        until = "" if settings.pinger is None else " until the pinger corrects them"
-        assumptions.append(f"The clocks of {', '.join(names[unsure])} are taken to be good to {assumed_s:g} s{until}.")
+    # Without recorders' names or a column of sigmas, a blank offset beside given ones means that the clock is right.
+    implied = not any(labels) and "clock_sigma_s" not in table and settings.pinger is None
+    given = (together & corrected).any(1) | implied
+    given_s = _CORRECTED_SIGMA_S if settings.pinger is None else SEARCHABLE_CLOCK_S
+    unsure, assumed_s = np.isnan(sigma_s) & recorder.any(), np.where(given, given_s, _WRISTWATCH_SIGMA_S)
+    for each_s in np.unique(assumed_s[unsure]):
+        listed = ", ".join(names[unsure & (assumed_s == each_s)])
+        assumptions.append(f"The clocks of {listed} are taken to be good to {each_s:g} s until the calls refine them.")
     sigma_s = np.where(unsure, assumed_s, np.nan_to_num(sigma_s))
     known = [
         next((clocks[at] for at in (own, *np.flatnonzero(together[own])) if at in clocks), Clock())

@@ -23,18 +23,18 @@ class Geography:
         import pymap3d
 
         east_m, north_m, up_m = pymap3d.geodetic2enu(lat, lon, 0.0, self.lat, self.lon, 0.0)
-        place_m = self.shift_m + self.turn * (east_m + 1j * north_m) / (1 + up_m / _DIAMETER_M)
-        return np.real(place_m), np.imag(place_m)
+        position_m = self.shift_m + self.turn * (east_m + 1j * north_m) / (1 + up_m / _DIAMETER_M)
+        return np.real(position_m), np.imag(position_m)
 
     def to_degrees(self, x_m: np.ndarray, y_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         import pymap3d
 
-        place_m = (np.asarray(x_m) + 1j * np.asarray(y_m) - self.shift_m) / self.turn
-        if not place_m.size:
-            return np.real(place_m), np.imag(place_m)
-        up_m = -_DIAMETER_M / (1 + _DIAMETER_M**2 / np.maximum(np.abs(place_m) ** 2, 1e-9))
+        position_m = (np.asarray(x_m) + 1j * np.asarray(y_m) - self.shift_m) / self.turn
+        if not position_m.size:
+            return np.real(position_m), np.imag(position_m)
+        up_m = -_DIAMETER_M / (1 + _DIAMETER_M**2 / np.maximum(np.abs(position_m) ** 2, 1e-9))
         for _ in range(3):  # from the sphere's height onto the ellipsoid
-            level_m = place_m * (1 + up_m / _DIAMETER_M)
+            level_m = position_m * (1 + up_m / _DIAMETER_M)
             lat, lon, height_m = pymap3d.enu2geodetic(level_m.real, level_m.imag, up_m, self.lat, self.lon, 0.0)
             up_m = up_m - height_m
-        return np.reshape(lat, place_m.shape), np.reshape(lon, place_m.shape)
+        return np.reshape(lat, position_m.shape), np.reshape(lon, position_m.shape)

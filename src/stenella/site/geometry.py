@@ -12,28 +12,30 @@ from stenella.site.geography import Geography
 from stenella.site.medium import Medium
 
 SHORT_BASELINE_M = 100.0  # most animals are many such lengths away, so a delay on it is a bearing
+SEARCHABLE_CLOCK_S = 0.25  # calls can be matched between recorders whose clocks are known this well
 _SLACK_SIGMAS = 3.0
+_DEEPEST_ECHO_M = 3000.0  # where no water depth is given
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """Places joined by straight lines in time. One place is fixed; a row of NaN marks a stretch that is unknown."""
+    """Positions joined by straight lines in time. A single one is fixed; a row of NaN marks a stretch that is unknown."""
 
     time_s: np.ndarray
-    place_m: np.ndarray  # (time, 3)
+    position_m: np.ndarray  # (time, 3)
 
     @classmethod
-    def fixed(cls, place_m: ArrayLike) -> "Route":
-        return cls(np.zeros(1), np.asarray(place_m, float).reshape(1, 3))
+    def fixed(cls, position_m: ArrayLike) -> "Route":
+        return cls(np.zeros(1), np.asarray(position_m, float).reshape(1, 3))
 
     def at(self, time_s: ArrayLike) -> np.ndarray:
         """Shape (..., 3). The ends hold beyond the first and last times."""
         time_s = np.asarray(time_s, float)
         if len(self.time_s) == 1:
-            return np.broadcast_to(self.place_m[0], (*time_s.shape, 3))
+            return np.broadcast_to(self.position_m[0], (*time_s.shape, 3))
         after = np.searchsorted(self.time_s, time_s).clip(1, len(self.time_s) - 1)
         share = ((time_s - self.time_s[after - 1]) / (self.time_s[after] - self.time_s[after - 1])).clip(0, 1)
-        return self.place_m[after - 1] + share[..., None] * (self.place_m[after] - self.place_m[after - 1])
+        return self.position_m[after - 1] + share[..., None] * (self.position_m[after] - self.position_m[after - 1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,7 @@ class Hydrophone:
     files: str | None = None  # an absolute glob, for a separate recorder
     recorder: int = 0  # hydrophones on one recorder share its clock's error
     clock: Clock = field(default_factory=Clock)
+    full_scale_db: float | None = None  # the level of a sample of 1.0, in dB re 1 µPa
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Site:
     medium: Medium
     z_range_m: tuple[float, float]  # where animals can be
     depth_scale_m: float = np.inf  # the prior is 1 / (1 + depth below the top / this)²
+    water_depth_m: float | None = None
     geography: Geography | None = None
     origin: datetime | None = None  # the clock time of `time_s` 0
     ship: Route | None = None
@@ -81,7 +85,7 @@ class Site:
     @classmethod
     def fixed(
         cls,
-        places_m: ArrayLike,
+        positions_m: ArrayLike,
         *,
         z_range_m: tuple[float, float],
         sound_speed: float = 1500.0,
@@ -91,8 +95,8 @@ class Site:
     ) -> "Site":
         """Moored hydrophones of shape (hydrophone, 3) on one recorder, in uniform water."""
         hydrophones = tuple(
-            Hydrophone(names[at] if names else f"H{at + 1}", Route.fixed(place_m), sigma_m, channel=at + 1)
-            for at, place_m in enumerate(np.asarray(places_m, float))
+            Hydrophone(names[at] if names else f"H{at + 1}", Route.fixed(position_m), sigma_m, channel=at + 1)
+            for at, position_m in enumerate(np.asarray(positions_m, float))
         )
         return cls(hydrophones, Medium.uniform(sound_speed, sound_speed_sigma), z_range_m)
 
@@ -120,31 +124,47 @@ class Site:
         return any(hydrophone.clock.offset_s.any() or hydrophone.clock.drift for hydrophone in self.hydrophones)
 
     @cached_property
+    def has_unknown_clocks(self) -> bool:
+        """Whether the clocks must be found before calls can be matched between recorders."""
+        return bool(self.recorders.any() and self.clock_sigma_s.max() > SEARCHABLE_CLOCK_S)
+
+    @property
+    def latest_echo_s(self) -> float:
+        """The longest lag of an echo from the bottom. There is none on land."""
+        depth_m = self.water_depth_m or max(_DEEPEST_ECHO_M, -self.z_range_m[0]) * (self.z_range_m[0] < 0)
+        return 2 * depth_m / self.medium.slowest_m_s
+
+    @property
+    def depth_sigma_m(self) -> float:
+        """Half the width of the middle 68% of the prior on depth."""
+        return float(np.ptp(self.depth_quantiles_m(np.array([0.16, 0.84])))) / 2
+
+    @cached_property
     def moving(self) -> bool:
         return any(len(hydrophone.route.time_s) > 1 for hydrophone in self.hydrophones)
 
     @cached_property
-    def _first_places_m(self) -> np.ndarray:
-        return np.array([hydrophone.route.place_m[0] for hydrophone in self.hydrophones])
+    def _first_positions_m(self) -> np.ndarray:
+        return np.array([hydrophone.route.position_m[0] for hydrophone in self.hydrophones])
 
     def depth_quantiles_m(self, share: np.ndarray) -> np.ndarray:
         """Depths below the top of `z_range_m`, above which these shares of calls are expected."""
         low_m, high_m = self.z_range_m
         return share / (1 / max(high_m - low_m, 0.01) + (1 - share) / self.depth_scale_m)
 
-    def places_m(self, time_s: ArrayLike = 0.0) -> np.ndarray:
-        """Every hydrophone's place, of shape (..., hydrophone, 3). NaN where its track does not cover the time."""
+    def positions_m(self, time_s: ArrayLike = 0.0) -> np.ndarray:
+        """Every hydrophone's position, of shape (..., hydrophone, 3). NaN where its track does not cover the time."""
         if not self.moving:
-            return np.broadcast_to(self._first_places_m, (*np.shape(time_s), len(self), 3))
+            return np.broadcast_to(self._first_positions_m, (*np.shape(time_s), len(self), 3))
         return np.stack([hydrophone.route.at(time_s) for hydrophone in self.hydrophones], -2)
 
-    def place_m(self, hydrophone: ArrayLike, time_s: ArrayLike) -> np.ndarray:
-        """The place of each of these hydrophones at its own time, of shape (..., 3)."""
+    def position_m(self, hydrophone: ArrayLike, time_s: ArrayLike) -> np.ndarray:
+        """The position of each of these hydrophones at its own time, of shape (..., 3)."""
         hydrophone, time_s = np.broadcast_arrays(hydrophone, time_s)
-        place_m = np.array(self._first_places_m[hydrophone])
+        position_m = np.array(self._first_positions_m[hydrophone])
         for one in np.unique(hydrophone) if self.moving else ():
-            place_m[hydrophone == one] = self.hydrophones[one].route.at(time_s[hydrophone == one])
-        return place_m
+            position_m[hydrophone == one] = self.hydrophones[one].route.at(time_s[hydrophone == one])
+        return position_m
 
     def clock_error_s(self, hydrophone: ArrayLike, time_s: ArrayLike) -> np.ndarray:
         """Each of these hydrophones' clocks minus true time, at its own time."""
@@ -179,20 +199,22 @@ class Site:
 
     def travel_s(self, source_m: ArrayLike, time_s: ArrayLike = 0.0) -> np.ndarray:
         """Travel times of shape (..., hydrophone) from sources of shape (..., 3)."""
-        return self.medium.travel_s(np.asarray(source_m, float)[..., None, :], self.places_m(time_s))
+        return self.medium.travel_s(np.asarray(source_m, float)[..., None, :], self.positions_m(time_s))
+
+    def layout_m(self, time_s: float = 0.0) -> np.ndarray:
+        """Every hydrophone's position at one time or, if that is unknown, at the nearest time when it is known."""
+        positions_m = np.array(self.positions_m(time_s))
+        for lost in np.flatnonzero(np.isnan(positions_m[:, 0])):
+            route = self.hydrophones[lost].route
+            known = np.flatnonzero(np.isfinite(route.position_m[:, 0]))
+            positions_m[lost] = route.position_m[known[np.abs(route.time_s[known] - time_s).argmin()]]
+        return positions_m
 
     def greatest_delays_s(self, time_s: float = 0.0) -> np.ndarray:
-        """The greatest delay on each pair, of shape (hydrophone, hydrophone), with room for every declared error.
-
-        A hydrophone whose place is unknown at this time is taken to be where it was last known.
-        """
-        places_m = np.array(self.places_m(time_s))
-        for lost in np.flatnonzero(np.isnan(places_m[:, 0])):
-            route = self.hydrophones[lost].route
-            known = np.flatnonzero(np.isfinite(route.place_m[:, 0]))
-            places_m[lost] = route.place_m[known[np.abs(route.time_s[known] - time_s).argmin()]]
+        """The greatest delay on each pair, of shape (hydrophone, hydrophone), with room for every declared error."""
+        layout_m = self.layout_m(time_s)
         reference, hydrophone = np.indices((len(self), len(self)))
-        return self.greatest_delay_s(reference, hydrophone, np.linalg.norm(places_m[:, None] - places_m, axis=-1))
+        return self.greatest_delay_s(reference, hydrophone, np.linalg.norm(layout_m[:, None] - layout_m, axis=-1))
 
     def greatest_delay_s(self, reference: np.ndarray, hydrophone: np.ndarray, baseline_m: np.ndarray) -> np.ndarray:
         travel_s = baseline_m / self.medium.slowest_m_s
@@ -200,7 +222,7 @@ class Site:
         return travel_s + _SLACK_SIGMAS * np.sqrt(variance)
 
     def set_up_variance(self, reference: np.ndarray, hydrophone: np.ndarray) -> np.ndarray:
-        """What the errors of two hydrophones' places and clocks add to a delay between them, in s²."""
+        """What the errors of two hydrophones' positions and clocks add to a delay between them, in s²."""
         apart = self.recorders[reference] != self.recorders[hydrophone]
         places = (self.sigma_m[reference] ** 2 + self.sigma_m[hydrophone] ** 2) / self.medium.speed_m_s**2
         clocks = self.clock_sigma_s[reference] ** 2 + self.clock_sigma_s[hydrophone] ** 2
@@ -213,11 +235,11 @@ class Site:
 
         0° is beyond the hydrophone that is towed in front, or else beyond the one listed first in the array file.
         """
-        axis_m = self.place_m(reference, time_s) - self.place_m(hydrophone, time_s)
+        axis_m = self.position_m(reference, time_s) - self.position_m(hydrophone, time_s)
         baseline_m = np.linalg.norm(axis_m, axis=-1)
         sign = np.sign(np.subtract(hydrophone, reference))
         if self.moving:
-            step_m = self.place_m(reference, np.add(time_s, 5.0)) - self.place_m(reference, np.subtract(time_s, 5.0))
+            step_m = self.position_m(reference, np.add(time_s, 5.0)) - self.position_m(reference, np.subtract(time_s, 5.0))
             along = np.sum(axis_m * step_m, -1)
             sign = np.where(np.abs(along) > baseline_m, np.sign(along), sign)  # over 0.1 m/s along the pair
         short = (baseline_m > 0) & (baseline_m <= SHORT_BASELINE_M)

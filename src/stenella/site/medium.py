@@ -1,7 +1,7 @@
 """How long sound takes from an animal to a hydrophone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,12 +32,18 @@ class Medium:
     def relative_sigma(self) -> float:
         return self.sigma_m_s / self.speed_m_s
 
+    def with_speed(self, speed_m_s: float, sigma_m_s: float) -> "Medium":
+        """The same profile, scaled to another typical speed."""
+        ratio = speed_m_s / self.speed_m_s
+        slowness, slowest_m_s = self.slowness / ratio, self.slowest_m_s * ratio
+        return replace(self, slowness=slowness, speed_m_s=speed_m_s, slowest_m_s=slowest_m_s, sigma_m_s=sigma_m_s)
+
     def level(self, z_m: np.ndarray) -> np.ndarray:
         """The table that serves a hydrophone at each height."""
         return np.searchsorted((self.levels_z_m[1:] + self.levels_z_m[:-1]) / 2, z_m)
 
     def travel_s(self, source_m: np.ndarray, hydrophone_m: np.ndarray) -> np.ndarray:
-        """Time of the first arrival between places of shape (..., 3), which broadcast."""
+        """Time of the first arrival between positions of shape (..., 3), which broadcast."""
         path_m = np.asarray(source_m, float) - hydrophone_m
         distance_m = np.sqrt(np.einsum("...i,...i", path_m, path_m))
         if self.slowness.size == 4:

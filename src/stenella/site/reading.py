@@ -45,7 +45,7 @@ def read_site(settings: SiteSettings, origin: datetime | None = None, zone: tzin
     elif settings.ship:
         raise StenellaError(f"--ship needs an astern_m column in {settings.array}: each hydrophone's distance astern")
     else:
-        x_m, y_m, geography = _ground_places(array.table)
+        x_m, y_m, geography = _ground_positions(array.table)
         routes = _routes(array, timebase.column_s(array.table), np.stack([x_m, y_m, z_m], 1))
         layout_m = _layout(routes)
     if geography and not geography.shift_m:
@@ -62,20 +62,23 @@ def read_site(settings: SiteSettings, origin: datetime | None = None, zone: tzin
     sigma_m = _sigmas(array, layout_m, assumptions)
     recorders, clocks = read_clocks(array, settings, timebase, assumptions)
     z_range_m, depth_scale_m = depth_bounds(settings, z_m.min(), assumptions)
+    if settings.water_depth:
+        z_range_m = min(max(z_range_m[0], -settings.water_depth), z_range_m[1]), z_range_m[1]
+    levels_db = [None if np.isnan(level_db) else float(level_db) for level_db in array.each("full_scale_db")]
+    columns = zip(array.wiring(), routes, sigma_m.tolist(), recorders.tolist(), clocks, levels_db, strict=True)
     return Site(
         tuple(
-            Hydrophone(
-                wire.name, routes[at], float(sigma_m[at]), wire.channel, wire.files, int(recorders[at]), clocks[at]
-            )
-            for at, wire in enumerate(array.wiring())
+            Hydrophone(wire.name, route, sigma, wire.channel, wire.files, *recording)
+            for wire, route, sigma, *recording in columns
         ),
         read_medium(settings, z_m, z_range_m, geography, assumptions),
         z_range_m,
         depth_scale_m,
+        water_depth_m=settings.water_depth,
         geography=geography,
         origin=origin,
         ship=ship,
-        pinger_m=_pinger_place(settings.pinger, geography),
+        pinger_m=_pinger_position(settings.pinger, geography),
         heading_sigma_deg=heading_sigma_deg,
         animal_speed_m_s=settings.animal_speed,
         assumptions=tuple(assumptions),
@@ -99,7 +102,7 @@ def _heights(table: Table, settings: SiteSettings) -> np.ndarray:
     return z_m
 
 
-def _ground_places(table: Table) -> tuple[np.ndarray, np.ndarray, Geography | None]:
+def _ground_positions(table: Table) -> tuple[np.ndarray, np.ndarray, Geography | None]:
     """x and y as given, or else from degrees. Given both, the map is fitted to the user's grid."""
     on_grid, on_globe = "x" in table and "y" in table, "lat" in table and "lon" in table
     if not (on_grid or on_globe):
@@ -145,23 +148,23 @@ def _read_ship(path: Path | None, timebase: Timebase) -> tuple[Route, Geography 
     return ship_route(fixes.seconds(timebase), x_m, y_m, str(path)), geography
 
 
-def _routes(array: ArrayFile, time_s: np.ndarray, place_m: np.ndarray) -> list[Route]:
+def _routes(array: ArrayFile, time_s: np.ndarray, position_m: np.ndarray) -> list[Route]:
     """A moving hydrophone runs on for a step beyond its first and last rows, and is then unknown."""
     routes = []
     for at in range(len(array.first_rows)):
         rows = np.flatnonzero(array.owner == at)
         when_s, order = np.unique(time_s[rows], return_index=True)
-        places_m = place_m[rows[order]]
-        if not np.ptp(places_m, axis=0).any():
-            routes.append(Route.fixed(places_m[0]))
+        positions_m = position_m[rows[order]]
+        if not np.ptp(positions_m, axis=0).any():
+            routes.append(Route.fixed(positions_m[0]))
             continue
         overrun_s = np.clip(np.median(np.diff(when_s)), 10, 600)
         ends_m = (
-            places_m[[0, -1]] + overrun_s * (places_m[[0, -1]] - places_m[[1, -2]]) / np.diff(when_s)[[0, -1], None]
+            positions_m[[0, -1]] + overrun_s * (positions_m[[0, -1]] - positions_m[[1, -2]]) / np.diff(when_s)[[0, -1], None]
         )
         when_s = np.r_[when_s[0] - overrun_s - [1, 0], when_s, when_s[-1] + overrun_s + [0, 1]]
         unknown = np.full(3, np.nan)
-        routes.append(Route(when_s, np.vstack([unknown, ends_m[0], places_m, ends_m[1], unknown])))
+        routes.append(Route(when_s, np.vstack([unknown, ends_m[0], positions_m, ends_m[1], unknown])))
     return routes
 
 
@@ -186,7 +189,7 @@ def _sigmas(array: ArrayFile, layout_m: np.ndarray, assumptions: list[str]) -> n
     return np.where(unsure, assumed_m, sigma_m)
 
 
-def _pinger_place(given: tuple[float, float, float] | None, geography: Geography | None) -> np.ndarray | None:
+def _pinger_position(given: tuple[float, float, float] | None, geography: Geography | None) -> np.ndarray | None:
     if given is None:
         return None
     first, second, depth_m = given
