@@ -43,7 +43,7 @@ def test_the_command_writes_places_in_degrees_and_clock_time(tmp_path, array, de
     first = results.positions.iloc[0]
     assert (first["lat"], first["lon"]) == pytest.approx(MAP.to_degrees(300, 200), abs=2e-6)
     assert first["lon"] < 0
-    assert first["time"][:19] in ("2024-06-30T12:00:00", "2024-06-30T11:59:59")
+    assert pd.Timestamp(first["time"]).isoformat()[:19] in ("2024-06-30T12:00:00", "2024-06-30T11:59:59")
     assert results.report.is_file()
 
 
@@ -80,6 +80,7 @@ def test_neither_results_nor_an_input_are_overwritten_unasked(tmp_path, array, d
         ("hydrophone", "E", "line 3: hydrophone 'E' is not in the array file"),
         ("hydrophone", "A", "its own reference"),
         ("sigma_s", -1, "negative"),
+        ("time_s", 30, "number each call once"),
         ("time_s", 9000, "number each call once"),
     ],
 )

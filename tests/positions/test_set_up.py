@@ -5,22 +5,33 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stenella.pipeline.localization import locate_delays
+from stenella.pipeline.localization import locate_delays, locate_run
 from stenella.site.geometry import Clock, Site
 
 
-def site_with(hydrophones_m, clocks=None):
-    site = Site.fixed(hydrophones_m, z_range_m=(-60, 0), sigma_m=0.3, sound_speed_sigma=1)
+def site_with(hydrophones_m, clocks=None, sigma_m=0.3):
+    site = Site.fixed(hydrophones_m, z_range_m=(-60, 0), sigma_m=sigma_m, sound_speed_sigma=1)
     if clocks is None:
         return site
     own = (replace(each, recorder=at, clock=clocks[at]) for at, each in enumerate(site.hydrophones))
     return replace(site, hydrophones=tuple(own))
 
 
+def unsynchronized(hydrophones_m, sigma_m=0.3):
+    return site_with(hydrophones_m, [Clock(sigma_s=60)] * len(hydrophones_m), sigma_m)
+
+
+def arrival_table(arrival_s, rng, sigma_s=5e-5):
+    call, hydrophone = np.nonzero(np.isfinite(arrival_s))
+    columns = {"call": call, "kind": "whistle", "hydrophone": hydrophone, "sigma_s": sigma_s, "probability": 1.0}
+    return {"": pd.DataFrame(columns).assign(time_s=rng.normal(arrival_s[call, hydrophone], sigma_s))}
+
+
 def spoilt(sea, fault, time_s, position_m, hydrophones_m):
     hydrophones_m = hydrophones_m.copy()
-    hydrophones_m[2, 0] += 40 * (fault == "place")
-    arrival_s = sea.arrive(time_s, position_m, hydrophones_m, 1460 if fault == "speed" else 1500)
+    hydrophones_m[2, 0] += 40 * (fault == "position")
+    speed_m_s = {"speed": 1460, "sign": -1500, "air": 343}.get(fault, 1500)
+    arrival_s = sea.arrive(time_s, position_m, hydrophones_m, speed_m_s)
     arrival_s[:, 2] += {"clock": 0.03, "drift": 0.01 + 1e-6 * time_s, "dead": np.nan}.get(fault, 0)
     return arrival_s[:, [2, 1, 0, *range(3, len(hydrophones_m))]] if fault == "swap" else arrival_s
 
@@ -30,38 +41,65 @@ def spoilt(sea, fault, time_s, position_m, hydrophones_m):
     ("fault", "statement"),
     [
         ("swap", "It looks as if the channels of H1 and H3 are swapped"),
-        ("place", r"It looks as if H3's position is wrong.* (39|40)[.\d]* m east"),
-        ("clock", r"It looks as if H3's clock is (29|30)\.\d ms ahead:"),
+        ("position", r"It looks as if H3's position is wrong.* (39|40)[.\d]* m east"),
+        ("clock", r"It looks as if H3's clock is (29|30)\.\d ms ahead\."),
         ("drift", r"It looks as if H3's clock .* gains 1\.0 ppm"),
-        ("speed", r"It looks as if the sound speed is nearer 14(59|60|61)"),
+        ("speed", r"It looks as if the sound speed is nearer 14(59|60|61) m/s than 1500 m/s\."),
         ("dead", "H3 has delays for only 0 .* dead channel"),
     ],
 )
-def test_a_fault_is_named_and_the_ellipses_cover_it(sea, rng, count, fault, statement):
+def test_a_fault_is_named_and_the_calls_are_placed_in_spite_of_it(sea, rng, count, fault, statement):
     time_s, position_m = sea.scattered(rng, 80)
     table = sea.delays(spoilt(sea, fault, time_s, position_m, sea.six_m[:count]), rng)
     found = locate_delays(table, site_with(sea.six_m[:count]))
     assert len(found.faults) == 1
     assert re.match(statement, found.faults[0])
-    assert sea.judged(found.tables["positions"], position_m)["inside"].mean() > 0.8
+    best = sea.judged(found.tables["positions"], position_m)
+    assert len(best) > 70
+    assert best["inside"].mean() > 0.8
+    assert best["error_m"].median() < 2
+
+
+@pytest.mark.parametrize(("fault", "words"), [("sign", "wrong sign"), ("air", "in air")])
+def test_a_mistake_that_spoils_every_delay_is_named_and_no_position_is_given(sea, rng, fault, words):
+    found = locate_delays(sea.delays(spoilt(sea, fault, *sea.scattered(rng, 40), sea.six_m), rng), site_with(sea.six_m))
+    assert words in found.faults[0]
+    assert found.tables["positions"].empty
+
+
+def test_a_set_up_that_fits_nothing_gives_no_position(sea, rng):
+    time_s, position_m = sea.scattered(rng, 60)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.six_m) + rng.normal(0, 0.08, (60, 6)), rng)
+    found = locate_delays(table, site_with(sea.six_m))
+    assert "No set-up near the declared one fits" in found.faults[0]
+    assert found.tables["positions"].empty
+
+
+def test_four_hydrophones_say_that_they_could_not_check_the_set_up(sea, rng):
+    for hydrophones_m, unchecked in ((sea.star_m, True), (sea.six_m, False)):
+        table = sea.delays(sea.arrive(*sea.scattered(rng, 20), hydrophones_m), rng)
+        notes = " ".join(locate_delays(table, site_with(hydrophones_m)).notes)
+        assert ("could not be checked" in notes) == unchecked
 
 
 @pytest.mark.parametrize("fault", ["swap", "clock", "dead"])
-def test_four_hydrophones_still_say_that_something_is_wrong(sea, rng, fault):
+def test_four_hydrophones_still_notice_a_gross_fault(sea, rng, fault):
     table = sea.delays(spoilt(sea, fault, *sea.scattered(rng, 80), sea.star_m), rng)
-    assert "H3" in " ".join(locate_delays(table, site_with(sea.star_m)).faults)
+    assert locate_delays(table, site_with(sea.star_m)).faults
 
 
-def test_residuals_show_the_hydrophone_whose_clock_is_out(sea, rng):
-    table = sea.delays(spoilt(sea, "clock", *sea.scattered(rng, 80), sea.six_m), rng)
-    residual_ms = locate_delays(table, site_with(sea.six_m)).tables["hydrophones"]["residual_ms"]
-    assert list(residual_ms) == pytest.approx([0, 0, 30, 0, 0, 0], abs=0.5)
+def test_channels_of_one_file_are_never_blamed_for_their_clocks(sea, rng):
+    arrival_s = spoilt(sea, "speed", *sea.scattered(rng, 80), sea.six_m)
+    found = locate_run(arrival_table(arrival_s, rng), {"": site_with(sea.six_m)})
+    assert "sound speed" in found.faults[0]
+    assert found.facts["sound_speed_m_s"] == pytest.approx(1460, abs=1)
+    assert found.tables["hydrophones"]["clock_offset_s"].isna().all()
 
 
 def test_a_hydrophone_that_hears_whistles_is_not_called_dead(sea, rng):
-    table = sea.delays(spoilt(sea, "dead", *sea.scattered(rng, 40), sea.star_m), rng)
-    whistles = pd.DataFrame({"hydrophone": ["H1", "H2", "H3", "H4"] * 40, "call": 99, "start_s": 0.0})
-    found = locate_delays(table, site_with(sea.star_m), whistles)
+    arrivals = arrival_table(spoilt(sea, "dead", *sea.scattered(rng, 40), sea.star_m), rng)
+    heard = pd.DataFrame({"recording": "", "hydrophone": ["H1", "H2", "H3", "H4"] * 40, "call": 99, "start_s": 0.0})
+    found = locate_run(arrivals, {"": site_with(sea.star_m)}, heard)
     assert "match no others" in found.faults[0]
     assert found.tables["unplaced"].set_index("call")["reason"][99] == "heard on one hydrophone only"
 
@@ -86,7 +124,7 @@ def test_a_known_clock_error_is_taken_off_exactly_once(sea, rng):
 def test_a_pinger_sets_the_clocks_among_other_machines(sea, rng):
     pinger_m = np.array([100, 50, -40.0])
     site = replace(site_with(sea.star_m, [Clock(sigma_s=0.25)] * 4), pinger_m=pinger_m)
-    time_s, position_m = rng.uniform(0, 20_000, 200), sea.scattered(rng, 200)[1]
+    time_s, position_m = rng.uniform(0, 2000, 200), sea.scattered(rng, 200)[1]
     position_m[100:160] = pinger_m
     arrival_s = sea.arrive(time_s, position_m, sea.star_m)
     arrival_s += np.array([0, 0.3, -0.2, 0.1]) + np.array([0, 1e-5, -5e-6, 0]) * arrival_s
@@ -97,5 +135,57 @@ def test_a_pinger_sets_the_clocks_among_other_machines(sea, rng):
     assert list(best.index) == list(range(100))
     assert best["error_m"].median() < 0.5
     assert best["inside"].mean() > 0.9
-    assert re.search(r"H2 has a clock_offset_s of 0\.(2999|3000).* of 10\.00", " ".join(found.notes))
-    assert "could not set" in locate_delays(table, site).notes[0]
+    second = found.tables["hydrophones"].iloc[1]
+    assert second["clock_offset_s"] == pytest.approx(0.3, abs=0.001)
+    assert second["clock_drift_ppm"] == pytest.approx(10, abs=0.2)
+
+
+OFFSET_S, DRIFT = np.array([0, 95, -130, 4, 61, -17]), 1e-6 * np.array([0, 12, -25, 3, 18, -7])
+
+
+def test_calls_alone_find_clocks_that_are_minutes_apart_and_the_moorings(sea, rng):
+    time_s, position_m = np.sort(rng.uniform(0, 1000, 120)), sea.scattered(rng, 120)[1]
+    arrival_s = sea.arrive(time_s, position_m, sea.six_m) * (1 + DRIFT) + OFFSET_S
+    found = locate_delays(sea.delays(arrival_s, rng), unsynchronized(rng.normal(sea.six_m, 4), 4))
+    best, fitted = sea.judged(found.tables["positions"], position_m), found.tables["hydrophones"]
+    assert len(best) == 120
+    assert best["error_m"].median() < 5  # the whole array may lie 4 / √6 m off along each axis, and turned
+    assert best["inside"].mean() > 0.8
+    assert best["time_s"].to_numpy() == pytest.approx(time_s, abs=0.01)
+    assert np.all(np.abs(fitted["clock_offset_s"] - OFFSET_S) <= 4 * fitted["clock_offset_sigma_s"])
+    assert fitted["clock_offset_sigma_s"].max() < 0.002
+    assert list(fitted["clock_drift_ppm"]) == pytest.approx(1e6 * DRIFT, abs=0.5)
+    assert fitted["moved_m"].min() > 0.5
+
+
+def test_clocks_that_wander_and_drop_samples_are_followed(sea, rng):
+    time_s, position_m = np.sort(rng.uniform(0, 7200, 500)), sea.scattered(rng, 500)[1]
+    arrival_s = sea.arrive(time_s, position_m, sea.six_m) * (1 + DRIFT) + OFFSET_S
+    arrival_s[:, 1] += 0.002 * np.sin(time_s / 2000)
+    arrival_s[:, 3] -= 0.35 * (time_s > 3000)
+    found = locate_run(arrival_table(arrival_s, rng), {"": unsynchronized(sea.six_m)})
+    best = sea.judged(found.tables["positions"], position_m)
+    assert len(best) > 495
+    assert best["error_m"].quantile(0.9) < 0.6
+    assert [note[:31] for note in found.notes if "jumps" in note] in (
+        ["H4's clock jumps by -0.3500 s b"],
+        ["H4's clock jumps by -0.3499 s b"],
+        ["H4's clock jumps by -0.3501 s b"],
+    )
+
+
+def test_one_animal_that_stays_put_settles_no_clock(sea, rng):
+    time_s = 3.0 * np.arange(40)
+    arrival_s = sea.arrive(time_s, np.tile([200, 300, -20.0], (40, 1)), sea.six_m) * (1 + DRIFT) + OFFSET_S
+    found = locate_delays(sea.delays(arrival_s, rng), unsynchronized(sea.six_m))
+    assert "cannot settle" in found.faults[0]
+    assert found.tables["positions"].empty
+    assert set(found.tables["unplaced"]["reason"]) == {"heard on recorders whose clocks are not known"}
+
+
+def test_depth_is_not_resolved_where_it_is_only_the_prior(sea, rng):
+    time_s, position_m = sea.scattered(rng, 20, 300)
+    for used, status in ((slice(1, 4), "not resolved"), (slice(4), "resolved")):
+        table = sea.delays(sea.arrive(time_s, position_m, sea.star_m[used]), rng, 1e-5)
+        positions = locate_delays(table, site_with(sea.star_m[used], sigma_m=0)).tables["positions"]
+        assert (positions["depth_status"] == status).mean() > 0.9

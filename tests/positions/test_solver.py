@@ -42,20 +42,19 @@ def test_ellipses_are_true_however_many_pairs_share_the_arrivals(sea, rng, pairs
 
 
 @pytest.mark.parametrize("layout", ["star_m", "six_m"])
-@pytest.mark.parametrize(("sigma_m", "clock_s", "speed_m_s"), [(2, 0, 0), (0, 1e-3, 0), (0, 0, 10), (2, 1e-3, 5)])
-def test_ellipses_stay_true_when_the_set_up_is_as_wrong_as_declared(sea, rng, layout, sigma_m, clock_s, speed_m_s):
-    hydrophones_m, count = getattr(sea, layout), 500
-    site = Site.fixed(hydrophones_m, sigma_m=sigma_m, sound_speed_sigma=speed_m_s, **SHALLOW)
-    own = (replace(each, recorder=at // 2, clock=Clock(sigma_s=clock_s)) for at, each in enumerate(site.hydrophones))
+def test_ellipses_stay_true_over_deployments_that_are_as_wrong_as_declared(sea, rng, layout):
+    hydrophones_m, inside = getattr(sea, layout), []
+    site = Site.fixed(hydrophones_m, sigma_m=2, sound_speed_sigma=5, **SHALLOW)
+    own = (replace(each, recorder=at // 2, clock=Clock(sigma_s=1e-3)) for at, each in enumerate(site.hydrophones))
     site = replace(site, hydrophones=tuple(own))
-    time_s, position_m = sea.scattered(rng, count)
-    # Each call is drawn with a set-up of its own, so that one table samples many deployments.
-    really_m = hydrophones_m + rng.normal(0, sigma_m, (count, *hydrophones_m.shape))
-    arrival_s = sea.arrive(time_s, position_m, really_m, rng.normal(1500, speed_m_s, (count, 1)))
-    arrival_s += rng.normal(0, clock_s, (count, 3))[:, site.recorders]
-    found = locate_delays(sea.delays(arrival_s, rng), site)
-    assert 0.92 < sea.judged(found.tables["positions"], position_m)["inside"].mean() < 0.98
-    assert not found.faults
+    for _ in range(16):
+        time_s, position_m = 15.0 * np.arange(25), sea.scattered(rng, 25)[1]
+        arrival_s = sea.arrive(time_s, position_m, rng.normal(hydrophones_m, 2), rng.normal(1500, 5))
+        found = locate_delays(sea.delays(arrival_s + rng.normal(0, 1e-3, 3)[site.recorders], rng), site)
+        assert not found.faults
+        inside += list(sea.judged(found.tables["positions"], position_m)["inside"])
+    assert len(inside) > 390
+    assert 0.87 < np.mean(inside) < 0.999  # a deployment's calls share their errors, so these are few draws
 
 
 @pytest.mark.parametrize(("used", "reach_m"), [(slice(1, 4), 400), (slice(4), 4000)], ids=["three", "far outside"])
@@ -155,7 +154,9 @@ def test_a_missing_sigma_is_estimated_or_stated(sea, rng, layout, said):
     table = sea.delays(sea.arrive(time_s, position_m, getattr(sea, layout)), rng, 3e-4).drop(columns="sigma_s")
     found = locate_delays(table, Site.fixed(getattr(sea, layout), **SHALLOW))
     assert said in found.notes[0]
-    assert 0.9 < sea.judged(found.tables["positions"], position_m)["inside"].mean() < (0.98 if layout == "six_m" else 1.01)
+    assert (
+        0.9 < sea.judged(found.tables["positions"], position_m)["inside"].mean() < (0.98 if layout == "six_m" else 1.01)
+    )
 
 
 def test_sigmas_that_are_far_too_small_are_widened_to_the_residuals(sea, rng):

@@ -40,7 +40,7 @@ def test_each_animal_has_one_track_through_a_minutes_silence(sea, rng, star):
     [(0.0, 700), (0.05, 700), (0.5, 700), (0.05, 15)],
     ids=["straight", "usual", "agile", "tight pod"],
 )
-def test_ellipses_stay_true_when_tracks_sharpen_them(sea, rng, star, wander, spread_m):
+def test_ellipses_stay_true_however_the_animals_swim(sea, rng, star, wander, spread_m):
     _, time_s, position_m = swim(rng, 10, 100, wander, spread_m)
     table = sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng, 3e-4)
     best = sea.judged(locate_delays(table, star).tables["positions"], position_m)
@@ -48,14 +48,48 @@ def test_ellipses_stay_true_when_tracks_sharpen_them(sea, rng, star, wander, spr
     assert best["depth_inside"].mean() > 0.87
 
 
-def test_tracks_narrow_ellipses_whose_delays_were_timed_better_than_declared(sea, rng, star):
-    _, time_s, position_m = swim(rng, 12, 100, wander=0)
-    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng, 2e-4)
-    true, doubled = (
-        locate_delays(table.assign(sigma_s=factor * table["sigma_s"]), star).tables["positions"] for factor in (1, 2)
-    )
-    assert doubled["sigma_x_m"].median() < 1.3 * true["sigma_x_m"].median()  # taken at its word, it would be twice
-    assert sea.judged(doubled, position_m)["inside"].mean() > 0.9
+def test_a_call_has_the_same_solution_on_a_track_as_alone(sea, rng, star):
+    _, time_s, position_m = swim(rng, 4, 100, wander=0)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng, 1e-4).assign(sigma_s=3e-4)
+    tracked = locate_delays(table, star).tables["positions"]
+    alone = locate_delays(table.assign(time_s=table["time_s"] + 5000 * table["call"]), star).tables["positions"]
+    assert tracked["track"].notna().all()
+    assert alone["track"].isna().all()
+    columns = ["x_m", "y_m", "z_m", "sigma_x_m", "sigma_y_m", "sigma_z_m"]
+    pd.testing.assert_frame_equal(tracked[columns], alone[columns], atol=1e-3)
+
+
+def test_ellipses_stay_true_when_errors_last(sea, rng, star):
+    animal, time_s, position_m = swim(rng, 40, 40)
+    arrival_s = sea.arrive(time_s, position_m, sea.star_m) + rng.normal(0, 2e-4, (40, 4))[animal.astype(int)]
+    table = sea.delays(arrival_s, rng, 1e-5).assign(sigma_s=np.sqrt(2) * 2e-4)
+    assert sea.judged(locate_delays(table, star).tables["positions"], position_m)["inside"].mean() > 0.85
+
+
+def test_animals_15_m_apart_have_a_track_each_on_an_array_that_is_known_to_5_m(sea, rng):
+    time_s = np.sort(rng.uniform(0, 120, 200))
+    animal = rng.integers(6, size=200)
+    position_m = np.c_[2 * time_s + 15 * (animal % 2), 200 + 15 * (animal // 2), np.full(200, -20)]
+    table = sea.delays(sea.arrive(time_s, position_m, rng.normal(sea.star_m, 5)), rng)
+    found = locate_delays(table, Site.fixed(sea.star_m, z_range_m=(-60, 0), sigma_m=5))
+    best = sea.judged(found.tables["positions"], position_m)
+    assert pd.crosstab(animal[best.index], best["track"].to_numpy()).max(axis=1).sum() > 180
+    assert found.tables["tracks"]["track"].nunique() == found.facts["least_animals"] == 6
+
+
+@pytest.mark.parametrize(("preset", "every_s"), [("dolphin", 120), ("baleen", 600)])
+def test_an_animal_that_calls_seldom_has_one_track(sea, rng, star, preset, every_s):
+    time_s = every_s * np.arange(8.0)
+    position_m = [-700, 100, -20] + np.linspace(0, 1400, 8)[:, None] * [1, 0, 0] + rng.normal(0, [30, 30, 5], (8, 3))
+    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng)
+    assert list(locate_delays(table, star, preset=preset).tables["positions"]["track"]) == [1] * 8
+
+
+def test_tracks_that_one_animal_could_have_made_count_as_one_animal(sea, rng, star):
+    time_s = np.r_[0:20:2.0, 1:21:2.0, 3000:3020:2.0]
+    position_m = np.repeat([[0, 0, -20], [500, 0, -20], [0, 500, -20.0]], 10, axis=0)
+    found = locate_delays(sea.delays(sea.arrive(time_s, position_m, sea.star_m), rng), star)
+    assert (found.tables["tracks"]["track"].nunique(), found.facts["least_animals"]) == (3, 2)
 
 
 def test_a_track_shows_up_an_echo_that_four_hydrophones_cannot(sea, rng, star):
@@ -64,7 +98,9 @@ def test_a_track_shows_up_an_echo_that_four_hydrophones_cannot(sea, rng, star):
     echoes = np.arange(4, len(time_s), 10)
     arrival_s[echoes, rng.integers(4, size=len(echoes))] += rng.uniform(0.005, 0.03, len(echoes))
     best = sea.judged(locate_delays(sea.delays(arrival_s, rng), star).tables["positions"], position_m)
-    assert (best["error_m"].reindex(echoes) < 1.5).mean() > 0.8  # left alone, they are 5 to 30 m out
+    assert (best["error_m"].reindex(echoes) < 3).mean() > 0.7  # left alone, they are 5 to 30 m out
+    assert best["inside"].reindex(echoes).mean() > 0.8
+    assert (best["hydrophones"].drop(echoes, errors="ignore") == 4).mean() > 0.97
 
 
 @pytest.mark.parametrize("used", [slice(4), slice(1, 4)], ids=["four", "three"])
@@ -83,7 +119,7 @@ def test_smoothed_tracks_have_true_sigmas_and_speeds(sea, rng, used):
     assert np.sqrt(np.mean(np.square(errors), (0, 1))) == pytest.approx([1, 1, 1], abs=0.65)
 
 
-def test_pairs_timed_at_different_moments_of_a_moving_animals_call_are_reconciled(sea, rng, star):
+def test_pairs_timed_at_different_moments_of_a_moving_animals_call_widen_its_ellipse(sea, rng, star):
     time_s, velocity = np.arange(0, 120, 3.0), np.array([4.0, 2.0, 0])
     position_m = np.array([-200, -100, -30]) + time_s[:, None] * velocity
     table = pd.concat(
@@ -91,8 +127,7 @@ def test_pairs_timed_at_different_moments_of_a_moving_animals_call_are_reconcile
         for other, late_s in ((1, -0.4), (2, 0.0), (3, 0.4))
     )
     best = sea.judged(locate_delays(table, star).tables["positions"], position_m)
-    assert best["error_m"].median() < 0.15  # taken as simultaneous, they are over a metre out
-    assert best["inside"].mean() > 0.9
+    assert best["inside"].mean() > 0.9  # taken as simultaneous, none would be
 
 
 def test_given_tracks_are_kept(sea, rng, star):

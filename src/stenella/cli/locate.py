@@ -32,7 +32,9 @@ def locate(
 ) -> None:
     """Find positions and tracks from anyone's delays."""
     with compiling_announced():
-        run = stenella.locate(delays, output, start=start, preset=cast(Preset, preset), overwrite=overwrite, **settings).run
+        run = stenella.locate(
+            delays, output, start=start, preset=cast(Preset, preset), overwrite=overwrite, **settings
+        ).run
     counts = run["counts"]
     calls, tracks = counted(counts["calls"], "call"), counted(counts["tracks"], "track")
     print(f"Placed {counts['calls_placed']:,} of {calls}, and followed {tracks}.")

@@ -97,7 +97,8 @@ def locate(
     calls = calls_table(pd.DataFrame(), table)
     run = {
         "command": "locate",
-        "settings": chosen.model_dump(mode="json") | {"delays": path and str(path), "timezone": timezone, "preset": preset},
+        "settings": chosen.model_dump(mode="json")
+        | {"delays": path and str(path), "timezone": timezone, "preset": preset},
         "recordings": {name: {"start_time": iso(origin), "hydrophones": names} for name, origin in origins.items()},
         **found.facts,
         "notes": list(dict.fromkeys([*found.notes, *(note for site in sites.values() for note in site.assumptions)])),
@@ -168,7 +169,9 @@ def _from_pairs(recording: str, delays: pd.DataFrame, site: Site, preset: Preset
     rows = rows[np.isfinite(rows["delay_s"].to_numpy(float)) & ~doubtful]
     ends = _numbers(site, rows["reference"]), _numbers(site, rows["hydrophone"])
     clock_s = rows["clock_s"].to_numpy(float) if "clock_s" in rows else None
-    time_s, delay_s, _ = site.in_true_time(*ends, rows["time_s"].to_numpy(float), rows["delay_s"].to_numpy(float), clock_s)
+    time_s, delay_s, _ = site.in_true_time(
+        *ends, rows["time_s"].to_numpy(float), rows["delay_s"].to_numpy(float), clock_s
+    )
     layout_m, speed_m_s = site.layout_m(np.median(time_s) if len(rows) else 0.0), site.medium.speed_m_s
     baseline_m = np.linalg.norm(layout_m[:, None] - layout_m, axis=-1)
     assumed_s, sigma_s = min(_ASSUMED_S, _ASSUMED_SHARE * baseline_m.max() / speed_m_s), rows["sigma_s"].to_numpy(float)

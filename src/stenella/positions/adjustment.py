@@ -7,7 +7,7 @@ share. Residuals follow Student's t. Their scale starts wide and is halved at ea
 that a fault in the set-up is fitted before its hydrophone can be rejected as an outlier.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, sparse
@@ -43,10 +43,14 @@ class Adjuster:
         self.model, self.arrivals, self.is_ping, self.faults = model, arrivals, is_ping, faults
         site, calls = model.site, len(is_ping)
         self.clock = model.clock_terms(arrivals.hydrophone, arrivals.time_s)
-        self.variance = arrivals.variance + site.moving * (site.sigma_m[arrivals.hydrophone] / site.medium.speed_m_s) ** 2
+        self.variance = (
+            arrivals.variance + site.moving * (site.sigma_m[arrivals.hydrophone] / site.medium.speed_m_s) ** 2
+        )
         self.call = np.r_[arrivals.call, np.repeat(np.arange(calls), 3)]
         self.sum_by_call = sparse.csr_array((np.ones(len(self.call)), (self.call, np.arange(len(self.call)))))
-        self.prior_m = np.where(is_ping[:, None], model.centre_m if site.pinger_m is None else site.pinger_m, model.centre_m)
+        self.prior_m = np.where(
+            is_ping[:, None], model.centre_m if site.pinger_m is None else site.pinger_m, model.centre_m
+        )
         self.prior_index = np.where(is_ping, PINGER, ANIMALS)[:, None] + np.arange(3)
         self.prior_variance = np.where(is_ping[:, None], _PINGER_SWAY_M, model.spread_m) ** 2
 
@@ -59,8 +63,10 @@ class Adjuster:
             state = self._refit_calls(unknowns, state, noise_s)
             residual, local, shared = self._residuals(unknowns, state)
             weight, variance = self._weights(residual, noise_s)
-            inverse = self._call_covariances(residual, local, weight, state)
-            information, pull = self._reduced(residual, local, shared, weight * share, inverse / share[count::3, None, None])
+            inverse = self._bounded(residual, local, weight, state)
+            information, pull = self._reduced(
+                residual, local, shared, weight * share, inverse / share[count::3, None, None]
+            )
             prior = model.variance * np.where(model.wander, wander, 1)
             step, covariance = self._posterior(information, pull, unknowns, prior)
             terms, spread = model.to_terms @ (unknowns + step), model.to_terms @ (model.to_terms @ covariance).T
@@ -82,15 +88,16 @@ class Adjuster:
                 break
         cost = share @ ((_TAIL + 1) * np.log1p(residual**2 / variance / _TAIL) + np.log(variance))
         cost += np.sum((model.to_terms @ unknowns) ** 2 / prior) + 2 * _FAULT_LOG_ODDS * len(faults)
+        covariance = self.covariance(unknowns, state, weight, share, prior)
         return Adjustment(unknowns, state[:, :3], noise_s, covariance, residual[:count], faults, float(cost) / 2)
 
-    def information(self, source_m: np.ndarray) -> np.ndarray:
-        """Return the covariance of the unknowns that exact calls from these positions would leave."""
-        unknowns, state = np.zeros(len(self.model.variance)), np.c_[source_m, np.zeros(len(source_m))]
+    def covariance(
+        self, unknowns: np.ndarray, state: np.ndarray, weight: np.ndarray, share: np.ndarray, prior: np.ndarray
+    ) -> np.ndarray:
+        """Return the covariance of the unknowns. No depth is held, since a bound says less than a measurement."""
         residual, local, shared = self._residuals(unknowns, state)
-        weight = 1 / self._weights(residual, 0)[1]
-        inverse = self._call_covariances(0 * residual, local, weight, state)
-        return self._posterior(*self._reduced(residual, local, shared, weight, inverse), unknowns, self.model.variance)[1]
+        inverse = self._call_covariances(local, weight * share)
+        return self._posterior(*self._reduced(residual, local, shared, weight * share, inverse), unknowns, prior)[1]
 
     def _shares(self, source_m: np.ndarray) -> np.ndarray:
         """Return each call's weight, such that calls whose errors are not independent count as one between them."""
@@ -116,12 +123,13 @@ class Adjuster:
         variance = np.r_[self.variance + noise_s**2 + 1e-14, self.prior_variance.ravel()]
         return (_TAIL + 1) / (_TAIL * variance + residual**2), variance
 
-    def _call_covariances(
-        self, residual: np.ndarray, local: np.ndarray, weight: np.ndarray, state: np.ndarray
-    ) -> np.ndarray:
-        """Return each call's inverse normal matrix. A depth that presses against its bound is held there."""
+    def _call_covariances(self, local: np.ndarray, weight: np.ndarray) -> np.ndarray:
         normal = self.sum_by_call @ (weight[:, None, None] * local[:, :, None] * local[:, None, :]).reshape(-1, 16)
-        inverse = np.linalg.inv(normal.reshape(-1, 4, 4) * (1 + 1e-12 * np.eye(4)))
+        return np.linalg.inv(normal.reshape(-1, 4, 4) * (1 + 1e-12 * np.eye(4)))
+
+    def _bounded(self, residual: np.ndarray, local: np.ndarray, weight: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """Return each call's covariance, with a depth that presses against its bound held there."""
+        inverse = self._call_covariances(local, weight)
         rise_m = np.sum(inverse[:, 2] * (self.sum_by_call @ (local * (weight * residual)[:, None])), 1)
         low_m, high_m = self.model.site.z_range_m
         held = np.where(rise_m > 0, state[:, 2] >= high_m, state[:, 2] <= low_m) & ~self.is_ping
@@ -140,7 +148,7 @@ class Adjuster:
         for _ in range(2):
             residual, local, _ = self._residuals(unknowns, state)
             weight = self._weights(residual, noise_s)[0]
-            state = self._moved(state, self._call_covariances(residual, local, weight, state), local, weight * residual)
+            state = self._moved(state, self._bounded(residual, local, weight, state), local, weight * residual)
         return state
 
     def _reduced(
@@ -214,7 +222,9 @@ def _likeliest_faults(
             total += gains.max()
             for at in np.flatnonzero(gains > max(gains.max() - _RIVAL_LOG_ODDS, 0)).tolist():
                 own = rows[at]
-                gain = np.linalg.solve(information[np.ix_(own, own)] + np.diag(1 / faults[at].variance), information[own])
+                gain = np.linalg.solve(
+                    information[np.ix_(own, own)] + np.diag(1 / faults[at].variance), information[own]
+                )
                 score, information = score - score[own] @ gain, information - information[:, own] @ gain
                 chosen.append(at)
         outcomes.append((total, sorted(chosen)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stenella import tracking
-from stenella.positions.arrivals import concatenate, take
+from stenella.positions.arrivals import take
 from stenella.positions.bearings import Bearings
 from stenella.positions.tracks import FEWEST_CALLS, follow_calls
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum
+from operator import attrgetter
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stenella.positions.adjustment import Adjuster, Adjustment
 from stenella.positions.arrivals import Arrivals
-from stenella.positions.set_up import SLOWNESS, FaultPrior, SetUpModel
+from stenella.positions.set_up import HYDROPHONES, SLOWNESS, FaultPrior, SetUpModel
 from stenella.positions.solver import SetUpErrors, solve, travel
 from stenella.site.geometry import Site
 
@@ -17,7 +18,8 @@ _SAMPLE, _BETWEEN_KNOTS = 400, 40  # the calls that are fitted: in all, and at l
 _STARTS, _MOST_RESTARTED = 5, 1500  # a sample of more calls than this spans enough positions to need one start
 _STEP_WINDOW = 7  # arrivals on each side of a step in a clock
 # These are shares of the time that sound takes to cross the array.
-_ROUGHEST, _UNKNOWN_CLOCK, _LEAST_SPREAD = 0.02, 0.05, 0.02
+_ROUGHEST, _UNKNOWN_CLOCK, _LEAST_SPREAD = 0.02, 0.05, 0.01
+_FURTHEST = 6.0  # sigmas of its prior, for any fitted value
 _MULTIPATH_S = 0.002  # the most that unresolved echoes add to a delay
 
 
@@ -86,12 +88,14 @@ class Calibration:
         isotropic = self.model.shift_m(variance).mean(1) + site.moving * site.sigma_m**2
         index, slope = self.model.jacobian(hydrophone, clock, arrivals.after_s, np.zeros((len(hydrophone), 3)))
         rough = SetUpErrors(isotropic[hydrophone] / site.medium.speed_m_s**2, index, slope, self.covariance)
-        if site.moving or not site.sigma_m.any() and not self.faults:
+        if site.moving or not self.unknowns.any():
             return rough
         source_m = solve(site, arrivals, rough, thorough=False).position_m[:, 0]
         travel_s, gradient = travel(site, arrivals, np.where(np.isnan(source_m), self.model.centre_m, source_m))
-        index, slope = self.model.jacobian(hydrophone, clock, travel_s - arrivals.mean(travel_s)[arrivals.call], gradient)
-        return SetUpErrors(np.zeros(len(hydrophone)), index, slope, self.covariance)
+        index, slope = self.model.jacobian(
+            hydrophone, clock, travel_s - arrivals.mean(travel_s)[arrivals.call], gradient
+        )
+        return SetUpErrors(np.zeros(len(hydrophone)), index, slope, self.covariance, linearized=True)
 
 
 def as_declared(model: SetUpModel, outcome: Outcome = Outcome.FITTED) -> Calibration:
@@ -120,11 +124,12 @@ def calibrate(
 
     adjuster = Adjuster(model, sample, is_ping, model.faults if checked else [])
     starts = _STARTS if model.free.any() and len(calls) <= _MOST_RESTARTED else 1
-    fit, *rivals = sorted((adjuster.adjust(*_start(adjuster, seed)) for seed in range(starts)), key=lambda fit: fit.cost)
-    sigma = np.sqrt(np.diag(fit.covariance).clip(1e-30))
-    ambiguous = any(
-        other.cost < fit.cost + 4 and (np.abs(other.unknowns - fit.unknowns) > 4 * sigma).any() for other in rivals
+    fit, *rivals = sorted(
+        (adjuster.adjust(*_start(adjuster, seed)) for seed in range(starts)), key=attrgetter("cost")
     )
+    for spared in fit.faults if 1 < len(fit.faults) < 5 else ():  # one of them may only prop up a local minimum
+        others = [fault for fault in fit.faults if fault is not spared]
+        fit = min(fit, Adjuster(model, sample, is_ping, others).adjust(*_start(adjuster, 0)), key=attrgetter("cost"))
     for _ in range(4):  # again with the calls' weights from their fitted positions, and with any steps in the clocks
         steps = _steps(adjuster, fit) if checked and site.recorders.any() else ()
         old, model = model, SetUpModel(site, arrivals, clock_of, model.steps + steps) if steps else model
@@ -135,11 +140,20 @@ def calibrate(
         if not steps:
             break
 
+    if model.free.any() and not (is_ping.any() or _is_spread(model, sample, fit)):
+        return unsettled
     if not _is_believable(model, fit, declared_s, checked):
         return replace(unsettled, outcome=Outcome.MISFIT, noise_s=fit.noise_s)
-    if model.free.any() and (ambiguous or not (is_ping.any() or _is_spread(model, sample, fit))):
+    if not (checked or model.free.any() or is_ping.any()):  # the bounds on depth alone are too weak to move anything
+        return replace(unsettled, noise_s=fit.noise_s)
+    covariance = fit.covariance
+    for rival in rivals if not model.steps else ():  # other minima that are nearly as probable widen the posterior
+        apart = rival.unknowns - fit.unknowns
+        covariance = covariance + np.outer(apart, apart) * min(np.exp((fit.cost - rival.cost) / 2), 1) / len(rivals)
+    best_s = np.sqrt(np.minimum.reduceat(np.diag(covariance), model.first_knot[:-1])[model.free].clip(0))
+    if len(best_s) and best_s.min() > _UNKNOWN_CLOCK * model.crossing_s:
         return unsettled
-    found = fit.unknowns, fit.covariance, fit.noise_s, fit.faults
+    found = fit.unknowns, covariance, fit.noise_s, fit.faults
     return Calibration(model, model.fitted_site(fit.unknowns), *found, checked=bool(checked))
 
 
@@ -160,7 +174,11 @@ def _start(adjuster: Adjuster, seed: int) -> tuple[np.ndarray, np.ndarray, float
     0 move the clocks at random from there.
     """
     model, arrivals = adjuster.model, adjuster.arrivals
-    unknowns, rng, clock = np.zeros(len(model.variance)), np.random.default_rng(seed), model.clock_of[arrivals.hydrophone]
+    unknowns, rng, clock = (
+        np.zeros(len(model.variance)),
+        np.random.default_rng(seed),
+        model.clock_of[arrivals.hydrophone],
+    )
     late_s, is_set = arrivals.after_s - travel(model.site, arrivals, adjuster.prior_m)[0], ~model.free
     while not is_set.all():
         ahead_s = late_s - arrivals.mean(late_s, is_set[clock])[arrivals.call]
@@ -210,13 +228,20 @@ def _is_believable(model: SetUpModel, fit: Adjustment, declared_s: float, checke
     terms, roughest_s = model.to_terms @ fit.unknowns, _ROUGHEST * model.crossing_s
     if fit.faults or not checked or model.free.any():
         roughest_s = min(roughest_s, max(_MULTIPATH_S, 0.1 * roughest_s))
-    too_far = [np.abs(terms[each.terms]) > 4 * np.sqrt(each.variance) for each in fit.faults if "position" in each.kind]
-    return fit.noise_s <= max(3 * declared_s, roughest_s) and abs(terms[SLOWNESS]) < 0.15 and not any(map(np.any, too_far))
+    variance = model.variance.copy()
+    for fault in fit.faults:
+        variance[fault.terms] += fault.variance
+    declared = np.r_[SLOWNESS, HYDROPHONES : model.first_knot[0]] if checked else slice(None)
+    return fit.noise_s <= max(3 * declared_s, roughest_s) and bool((terms**2 < _FURTHEST**2 * variance)[declared].all())
 
 
 def _is_spread(model: SetUpModel, sample: Arrivals, fit: Adjustment) -> bool:
-    """Whether the calls came from different positions. Noise alone scatters a still animal, which tells nothing."""
-    travel_s = travel(model.site, sample, fit.source_m)[0]
-    tdoa_s = travel_s - sample.mean(travel_s)[sample.call]
-    spreads_s = [np.ptp(np.quantile(tdoa_s[sample.hydrophone == one], [0.1, 0.9])) for one in np.unique(sample.hydrophone)]
-    return max(spreads_s) > max(_LEAST_SPREAD * model.crossing_s, 10 * np.sqrt(np.median(sample.variance) + fit.noise_s**2))
+    """Whether the TDOAs vary by more than noise and drifting clocks would make those of a still animal vary."""
+    travel_s, hub, spreads_s = travel(model.site, sample, fit.source_m)[0], np.bincount(sample.hydrophone).argmax(), []
+    tdoa_s = travel_s - sample.mean(travel_s, sample.hydrophone == hub)[sample.call]
+    for one in np.unique(sample.hydrophone):
+        if (rows := (sample.hydrophone == one) & np.isfinite(tdoa_s)).sum() >= FEWEST_CALLS:
+            line = np.polynomial.Polynomial.fit(sample.time_s[rows], tdoa_s[rows], 1)
+            spreads_s.append(np.ptp(np.quantile(tdoa_s[rows] - line(sample.time_s[rows]), [0.2, 0.8])))
+    noise_s = np.sqrt(np.median(sample.variance) + fit.noise_s**2)
+    return max(spreads_s, default=0) > max(_LEAST_SPREAD * model.crossing_s, 8 * noise_s)

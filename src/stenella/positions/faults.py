@@ -99,7 +99,7 @@ def describe_fit(fit: Calibration) -> tuple[list[Fault], list[str]]:
     if fit.outcome is Outcome.UNSETTLED:
         statement = (
             "The calls cannot settle the recorders' clocks, so no position rests on them. That takes calls from "
-            "several places, each heard on five or more recorders; or give --sync, --pinger or clock_offset_s."
+            "several places, each heard on at least four recorders and better five; or give --sync, --pinger or clock_offset_s."
         )
         return [Fault(statement)], []
     found = [what for fault in fit.faults if (what := _describe(fit, fault))]
@@ -144,7 +144,9 @@ def _describe(fit: Calibration, fault: FaultPrior) -> str:
         first_s, last_s = fit.clock_error_s(one, ends_s)[0]
         size_m, drift = max(abs(first_s), abs(last_s)) * speed_m_s, (last_s - first_s) / np.ptp(ends_s)
         what = f"{name}'s clock is {abs(first_s) * 1e3:.1f} ms {'ahead' if first_s > 0 else 'behind'}"
-        what += f" at first and {'gains' if drift > 0 else 'loses'} {abs(drift) * 1e6:.1f} ppm" * (fault.kind == "drift")
+        what += f" at first and {'gains' if drift > 0 else 'loses'} {abs(drift) * 1e6:.1f} ppm" * (
+            fault.kind == "drift"
+        )
     return what * bool(size_m > min(_LEAST_FAULT_M, 0.02 * fit.model.radius_m) + 5 * fit.noise_s * speed_m_s)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenella.positions.arrivals import concatenate, take
+from stenella.positions.arrivals import take
 from stenella.positions.bearing_tracks import Sweeps, rows_by_track, runs_in
 from stenella.positions.bearings import Bearings, velocity_m_s
 from stenella.positions.groups import FEWEST_BEARINGS, abeam, is_plausible, sweeps_enough
@@ -73,7 +73,11 @@ def _add(curves: list[_Curve], new: _Curve, site: Site, bearings: Bearings) -> N
     speed_m_s = abs(velocity_m_s(site, new_s[:1])[0])
     for at, old in enumerate(curves):
         old_s = bearings.time_s[old.rows]
-        if new_s[0] > old_s[-1] + _SILENCE_S or old_s[0] > new_s[-1] + _SILENCE_S or _simultaneous(new_s, old_s).mean() > 0.5:
+        if (
+            new_s[0] > old_s[-1] + _SILENCE_S
+            or old_s[0] > new_s[-1] + _SILENCE_S
+            or _simultaneous(new_s, old_s).mean() > 0.5
+        ):
             continue
         other = abeam(site, take(bearings, old.rows), old.passage)
         apart_m = np.hypot(speed_m_s * (passed.abeam_s - other.abeam_s), passed.perpendicular_m - other.perpendicular_m)
@@ -93,7 +97,9 @@ def _assign_calls(curves: list[_Curve], groups: list[int], time_s: np.ndarray, t
     for curve, group in zip(curves, groups, strict=True):
         near = curve.near
         during = (near > curve.rows[0]) & (near < curve.rows[-1])
-        better = (curve.sigmas < sigmas[near]) & (during | grouped[near]) & ~_simultaneous(time_s[near], time_s[curve.rows])
+        better = (
+            (curve.sigmas < sigmas[near]) & (during | grouped[near]) & ~_simultaneous(time_s[near], time_s[curve.rows])
+        )
         track[near[better]], sigmas[near[better]] = group, curve.sigmas[better]
 
 
@@ -140,7 +146,9 @@ def _grown(
     gap_s = np.minimum(np.abs(before_s), np.abs(after_s))
     amid = (before_s >= 0) & (after_s >= 0) & (before_s + after_s < _BETWEEN_CALLS_S)
     local = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(miss[member], 2, "edge"), 5), axis=1)
-    variance = sweeps.scatter**2 + sweeps.process_noise * (before_s * after_s) ** 2 / (3 * (before_s + after_s).clip(1e-3))
+    variance = sweeps.scatter**2 + sweeps.process_noise * (before_s * after_s) ** 2 / (
+        3 * (before_s + after_s).clip(1e-3)
+    )
     agrees = amid & (gap_s > _SAME_MOMENT_S) & (np.abs(miss - np.interp(time_s, own_s, local)) < 3 * np.sqrt(variance))
     grown = member | agrees
     offers: dict[int, tuple[float, list[int]]] = {}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenella.positions.arrivals import concatenate, take
+from stenella.positions.arrivals import concatenate
 from stenella.positions.bearings import Bearings, velocity_m_s
 from stenella.positions.target_motion import Passage, fit_passages
 from stenella.records import Positions
@@ -47,7 +47,9 @@ def locate_group(site: Site, along: Bearings, across: Bearings) -> tuple[Positio
     for passage, side in zip(passages, sides, strict=True):
         position_m, covariance = passage.at(along.time_s)
         left_s = along.time_s - site.medium.travel_s(position_m, along.front_m)
-        parts.append(Positions(along.call, left_s, position_m, covariance, 0 * covariance, np.full_like(left_s, side.weight)))
+        parts.append(
+            Positions(along.call, left_s, position_m, covariance, 0 * covariance, np.full_like(left_s, side.weight))
+        )
     return concatenate(parts), sides
 
 

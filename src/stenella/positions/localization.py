@@ -118,7 +118,10 @@ def _place_and_follow(
         tracks = smooth_tracks(site, positions, best, motion)
     else:
         tracks, (original, mirror) = smooth_tracks(site, positions, track, motion), originals(positions, track)
-        tracks, track = replace(tracks, track=original[tracks.track], solution=1 + mirror[tracks.track]), original[track]
+        tracks, track = (
+            replace(tracks, track=original[tracks.track], solution=1 + mirror[tracks.track]),
+            original[track],
+        )
     return Located(fit, arrivals, placed.outlier, positions, track, tracks, placed.reason, placed.azimuth_deg)
 
 

@@ -108,7 +108,9 @@ def _place(site: Site, arrivals: Arrivals, errors: SetUpErrors, numbers: np.ndar
 
 def _own_covariance(arrivals: Arrivals, gradient: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """Return the covariance that each position would have with an exact set-up. It is never above the whole."""
-    group = np.unique(arrivals.call * (arrivals.component.max(initial=0) + 1) + arrivals.component, return_inverse=True)[1]
+    group = np.unique(
+        arrivals.call * (arrivals.component.max(initial=0) + 1) + arrivals.component, return_inverse=True
+    )[1]
     weight = 1 / (arrivals.variance + 1e-14)
     means = np.stack([np.bincount(group, weight * axis) / np.bincount(group, weight) for axis in gradient.T], 1)
     slope = (gradient - means[group]) * np.sqrt(weight)[:, None]

@@ -102,7 +102,9 @@ class _Graph:
             return matrix, known.reshape(-1, size, 1)
 
         matrix, known = normal_equations(1 / variance, delay_s, -1)
-        matrix[:, diagonal, diagonal] = matrix[:, diagonal, diagonal] * (1 + 1e-10) + 1e-12  # fixes each component's time
+        matrix[:, diagonal, diagonal] = (
+            matrix[:, diagonal, diagonal] * (1 + 1e-10) + 1e-12
+        )  # fixes each component's time
         inverse = np.linalg.inv(matrix)
         after_s = np.linalg.solve(matrix, known)
         after_s = (after_s + np.linalg.solve(matrix, known - matrix @ after_s))[..., 0]

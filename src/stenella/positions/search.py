@@ -14,7 +14,7 @@ from stenella.compiled import kernel
 from stenella.site.medium import slowness_at
 
 # Columns of an arrival, after its hydrophone's x, y and z.
-LEVEL, ARRIVAL, VARIANCE, COMPONENT = 3, 4, 5, 6
+LEVEL, ARRIVAL, VARIANCE, COMPONENT, EAST, NORTH = 3, 4, 5, 6, 7, 8
 # Columns of a solution, after its x, y and z. The covariance is 3 × 3 in a row.
 COVARIANCE, LOG_DENSITY, CHI2, RANGE, RADIUS, SOLUTION_COLUMNS = 3, 12, 13, 14, 15, 16
 MOST_SOLUTIONS = 4
@@ -28,23 +28,58 @@ _UNLIKELY = 30.0  # of χ² above the best minimum
 
 
 @kernel
-def _weigh(
-    rows: np.ndarray, index: np.ndarray, slope: np.ndarray, shared: np.ndarray, precision: np.ndarray, work: np.ndarray
-) -> float:
-    """Fill in P, and return the log of the normalising constant of the TDOAs' density.
-
-    Arrival i has the error Σₐ slope[i, a] θ[index[i, a]] beside its own, where θ has the covariance `shared`.
-    """
-    count, log_determinant = len(rows), 0.0
-    for i in range(count):
+def _covariance(
+    rows: np.ndarray, index: np.ndarray, slope: np.ndarray, shared: np.ndarray, own: float, out: np.ndarray
+) -> None:
+    """Arrival i has `own` times its variance, and the error Σₐ slope[i, a] θ[index[i, a]] for θ of covariance `shared`."""
+    for i in range(len(rows)):
         for j in range(i + 1):
-            total = (i == j) * rows[i, VARIANCE]
+            total = (i == j) * own * rows[i, VARIANCE]
             for a in range(index.shape[1]):
                 for b in range(index.shape[1]):
                     total += slope[i, a] * slope[j, b] * shared[index[i, a], index[j, b]]
-            precision[i, j] = precision[j, i] = total
+            out[i, j] = out[j, i] = total
+
+
+@kernel
+def _weigh(
+    rows: np.ndarray, index: np.ndarray, slope: np.ndarray, shared: np.ndarray, precision: np.ndarray, work: np.ndarray
+) -> tuple[float, float, float, float]:
+    """Fill in P. Return the log of the TDOAs' normalising constant, and a covariance of x and y that P leaves out.
+
+    Where the set-up's errors C are linearized about one position, the part that merely moves that position by the
+    gradients A is A X Aᵀ, with X = (Aᵀ C⁻¹ A)⁻¹. It is taken out and added to the solution, since at any other position
+    it would pass for a misfit.
+    """
+    xx = xy = yy = 0.0
+    if rows[0, EAST] != 0 or rows[0, NORTH] != 0:
+        _covariance(rows, index, slope, shared, 0.05, precision)
+        _invert(rows, precision, work)
+        hxx, hxy, hyy = 1e-6, 0.0, 1e-6
+        for i in range(len(rows)):
+            for j in range(len(rows)):
+                hxx += precision[i, j] * rows[i, EAST] * rows[j, EAST]
+                hxy += precision[i, j] * rows[i, EAST] * rows[j, NORTH]
+                hyy += precision[i, j] * rows[i, NORTH] * rows[j, NORTH]
+        determinant = hxx * hyy - hxy * hxy
+        xx, xy, yy = hyy / determinant, -hxy / determinant, hxx / determinant
+    _covariance(rows, index, slope, shared, 1.0, precision)
+    for i in range(len(rows)):
+        east, north = xx * rows[i, EAST] + xy * rows[i, NORTH], xy * rows[i, EAST] + yy * rows[i, NORTH]
+        for j in range(len(rows)):
+            precision[i, j] -= east * rows[j, EAST] + north * rows[j, NORTH]
+    return _invert(rows, precision, work), xx, xy, yy
+
+
+@kernel
+def _invert(rows: np.ndarray, precision: np.ndarray, work: np.ndarray) -> float:
+    """Turn the arrivals' covariance into P, and return the log of the normalising constant of the TDOAs' density.
+
+    The covariance need be positive only for differences between arrivals.
+    """
+    count, log_determinant = len(rows), 0.0
     for pivot in range(count):  # Gauss-Jordan inversion in place
-        log_determinant += math.log(2 * math.pi * precision[pivot, pivot])
+        log_determinant += math.log(2 * math.pi * abs(precision[pivot, pivot]))
         scale, precision[pivot, pivot] = 1 / precision[pivot, pivot], 1.0
         for j in range(count):
             precision[pivot, j] *= scale
@@ -66,7 +101,7 @@ def _weigh(
             for i in range(count):
                 for j in range(count):
                     precision[i, j] -= work[0, i] * work[0, j] / total
-            log_determinant += math.log(total / (2 * math.pi))
+            log_determinant += math.log(abs(total) / (2 * math.pi))
     return -0.5 * log_determinant
 
 
@@ -255,7 +290,7 @@ def search(
         count = len(rows)
         if count < 3:
             continue
-        log_constant = _weigh(rows, index[begin:end], slope[begin:end], shared, precision, work)
+        log_constant, xx, xy, yy = _weigh(rows, index[begin:end], slope[begin:end], shared, precision, work)
         middle_x = middle_y = radius = 0.0
         for i in range(count):
             middle_x, middle_y = middle_x + rows[i, 0] / count, middle_y + rows[i, 1] / count
@@ -292,6 +327,8 @@ def search(
                     same = same and off * off < 12.0 * solution[COVARIANCE + 4 * a] + 1e-8
                 if same:
                     minima[start, 3] = math.inf
+            for column, added in ((0, xx), (1, xy), (3, xy), (4, yy)):
+                solution[COVARIANCE + column] += added
             # Calls are heard less often from further off: the prior is a two-dimensional Cauchy about the array.
             away = math.hypot(solution[0] - middle_x, solution[1] - middle_y)
             near = 1.5 * radius + 10.0

@@ -23,7 +23,7 @@ _DRIFT_SIGMA = 30e-6  # recorders' crystals are sold as good to 20 to 50 ppm
 _WANDER = 1e-6**2 / 86_400  # the variance that a drift gains in a second: 1 ppm in a day, as temperature changes
 _KNOT_SPACING_S, _MOST_KNOTS = 600.0, 1500  # the latter on all clocks, since the normal equations are dense
 _STEP_SIGMA_S = 60.0
-_DRAGGED = 0.1  # the sigma of a fault in a position, as a share of the usual distance between neighbours
+_DRAGGED = np.array([0.1, 0.1, 0.02])  # the sigmas of a fault in a position, over the distance between neighbours
 _WRONG_SPEED, _WRONG_CLOCK_S, _WRONG_DRIFT = 0.03, 10.0, 100e-6  # the sigmas of the other faults
 
 
@@ -64,7 +64,8 @@ class SetUpModel:
         self.first_knot = HYDROPHONES + 3 * len(site) + np.cumsum([0, *map(len, self.knots_s)])
 
         # A moving hydrophone's error changes from call to call, so it is no unknown here.
-        sigma_m = np.repeat(site.sigma_m * (not site.moving), 3)
+        column_m = np.array([np.inf, np.inf, (site.water_depth_m or np.inf) / np.sqrt(12)])  # it is also in the water
+        sigma_m = np.minimum(site.sigma_m[:, None] * (not site.moving), column_m).ravel()
         sigmas = np.r_[site.medium.relative_sigma, self.spread_m, [np.median(site.sigma_m)] * 3, sigma_m]
         blocks, variances = [sparse.eye_array(len(sigmas))], [sigmas**2 + np.r_[1e-7, [1e-4] * (len(sigmas) - 1)] ** 2]
         self.faults = self._faults_of_geometry(np.median(np.where(apart_m > 0, apart_m, apart_m.max()).min(1)))
@@ -100,9 +101,12 @@ class SetUpModel:
         if self.site.moving:
             return faults
         terms = HYDROPHONES + np.arange(3 * len(self.site)).reshape(-1, 3)
-        variance = np.minimum(_DRAGGED * spacing_m, self.spread_m) ** 2
+        variance = np.minimum(_DRAGGED * spacing_m, self.spread_m / 2) ** 2
         faults += [FaultPrior("position", (one,), own, variance) for one, own in enumerate(terms)]
-        return [*faults, FaultPrior("positions", tuple(range(len(terms))), terms.ravel(), np.tile(variance, len(terms)))]
+        return [
+            *faults,
+            FaultPrior("positions", tuple(range(len(terms))), terms.ravel(), np.tile(variance, len(terms))),
+        ]
 
     def _clock_prior(self, clock: int, sigma_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Return a clock's terms and their variances: its offset, its drift, each change of drift, and its steps."""

@@ -23,6 +23,7 @@ class SetUpErrors(NamedTuple):
     index: np.ndarray  # (row, term)
     slope: np.ndarray  # (row, term)
     covariance: np.ndarray  # of θ
+    linearized: bool = False  # whether terms 1 and 2 are the hydrophone's x and y, as seen from a first position
 
     @classmethod
     def declared(cls, site: Site, arrivals: Arrivals) -> "SetUpErrors":
@@ -35,7 +36,7 @@ class SetUpErrors(NamedTuple):
         return cls((site.sigma_m[hydrophone] / site.medium.speed_m_s) ** 2, index, slope, np.eye(len(site) + 1))
 
     def of_rows(self, rows: np.ndarray) -> "SetUpErrors":
-        return SetUpErrors(self.variance[rows], self.index[rows], self.slope[rows], self.covariance)
+        return self._replace(variance=self.variance[rows], index=self.index[rows], slope=self.slope[rows])
 
 
 class Solutions(NamedTuple):
@@ -73,12 +74,14 @@ def solve(site: Site, arrivals: Arrivals, errors: SetUpErrors | None = None, *, 
     ones.
     """
     medium, errors = site.medium, errors or SetUpErrors.declared(site, arrivals)
-    rows = np.empty((len(arrivals.call), search.COMPONENT + 1))
+    rows = np.zeros((len(arrivals.call), search.NORTH + 1))
     rows[:, :3] = site.position_m(arrivals.hydrophone, arrivals.time_s)
     rows[:, search.LEVEL] = medium.level(rows[:, 2])
     rows[:, search.ARRIVAL] = arrivals.after_s
     rows[:, search.VARIANCE] = arrivals.variance + errors.variance + _FINEST_S**2
     rows[:, search.COMPONENT] = arrivals.component
+    if errors.linearized:
+        rows[:, search.EAST :] = errors.slope[:, 1:3]
     known = np.isfinite(rows).all(1)
     counts = np.bincount(arrivals.call[known], minlength=len(arrivals.call_s))
     low_m, high_m = site.z_range_m
@@ -87,7 +90,7 @@ def solve(site: Site, arrivals: Arrivals, errors: SetUpErrors | None = None, *, 
     found = np.full((len(counts), search.MOST_SOLUTIONS, search.SOLUTION_COLUMNS), np.nan)
     scratch = np.empty((most, most)), np.empty((4, most)), np.zeros((13, 4))
     first = np.concatenate([[0], np.cumsum(counts)])
-    search.search(rows[known], first, *errors.of_rows(known)[1:], medium.slowness, water, thorough, *scratch, found)
+    search.search(rows[known], first, *errors.of_rows(known)[1:4], medium.slowness, water, thorough, *scratch, found)
     log_density = found[..., search.LOG_DENSITY]
     log_density[np.isnan(log_density)] = -np.inf
     found = found[np.arange(len(found))[:, None], np.argsort(-log_density, axis=1, kind="stable")]

@@ -94,7 +94,9 @@ class _Fit:
 
     def __init__(self, site: Site, along: Bearings, across: Bearings | None) -> None:
         self.site, self.along = site, along
-        self.bearings = along if across is None else concatenate([along, take(across, np.isin(across.call, along.call))])
+        self.bearings = (
+            along if across is None else concatenate([along, take(across, np.isin(across.call, along.call))])
+        )
         self.spread = self.bearings.spread
         self.nearest_abeam = np.abs(along.cosine).argsort()[: len(along.call) // 4 + 1]
         self.middle_s = float(np.median(along.time_s[self.nearest_abeam]))

@@ -99,7 +99,14 @@ def follow_animals(positions: Positions, motion: Motion) -> tuple[Positions, np.
     birth = _BIRTH / np.sqrt(np.linalg.det(2 * np.pi * (covariance + silence)))
     scan_s = (np.bincount(call, positions.time_s) / np.bincount(call).clip(1))[call]
     track = follow_calls(
-        model, scan_s, positions.position_m, covariance, birth=birth, clutter=0, memory_s=motion.memory_s, handed_over=0.99
+        model,
+        scan_s,
+        positions.position_m,
+        covariance,
+        birth=birth,
+        clutter=0,
+        memory_s=motion.memory_s,
+        handed_over=0.99,
     )
     own = np.where(track >= 0, track, len(track) + np.arange(len(track)))
     support = 1 + _SURE_CALL_ODDS * np.bincount(own, positions.weight > 0.97)
@@ -148,7 +155,9 @@ def smooth_tracks(site: Site, positions: Positions, track: np.ndarray, motion: M
     points, track = take(positions, rows), track[rows]
     noise, scale = scatter(points), np.ones(len(rows))
     for _ in range(3):
-        scaled = (noise + _BODY_M**2 * np.eye(3)) * scale[:, None, None] - _BODY_M**2 * np.eye(3) * (scale == 1)[:, None, None]
+        scaled = (noise + _BODY_M**2 * np.eye(3)) * scale[:, None, None] - _BODY_M**2 * np.eye(3) * (scale == 1)[
+            :, None, None
+        ]
         state, covariance = tracking.smooth(motion.model, points.time_s, points.position_m, scaled, track)
         scale = np.maximum(chi2(points.position_m - state[:, :3], noise + _BODY_M**2 * np.eye(3)) / 3, 1)
     variance = np.diagonal(covariance[:, :3, :3] / 2 + points.covariance - points.own_covariance / 2, axis1=1, axis2=2)

@@ -239,7 +239,9 @@ class Site:
         baseline_m = np.linalg.norm(axis_m, axis=-1)
         sign = np.sign(np.subtract(hydrophone, reference))
         if self.moving:
-            step_m = self.position_m(reference, np.add(time_s, 5.0)) - self.position_m(reference, np.subtract(time_s, 5.0))
+            step_m = self.position_m(reference, np.add(time_s, 5.0)) - self.position_m(
+                reference, np.subtract(time_s, 5.0)
+            )
             along = np.sum(axis_m * step_m, -1)
             sign = np.where(np.abs(along) > baseline_m, np.sign(along), sign)  # over 0.1 m/s along the pair
         short = (baseline_m > 0) & (baseline_m <= SHORT_BASELINE_M)

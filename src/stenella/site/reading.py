@@ -160,7 +160,8 @@ def _routes(array: ArrayFile, time_s: np.ndarray, position_m: np.ndarray) -> lis
             continue
         overrun_s = np.clip(np.median(np.diff(when_s)), 10, 600)
         ends_m = (
-            positions_m[[0, -1]] + overrun_s * (positions_m[[0, -1]] - positions_m[[1, -2]]) / np.diff(when_s)[[0, -1], None]
+            positions_m[[0, -1]]
+            + overrun_s * (positions_m[[0, -1]] - positions_m[[1, -2]]) / np.diff(when_s)[[0, -1], None]
         )
         when_s = np.r_[when_s[0] - overrun_s - [1, 0], when_s, when_s[-1] + overrun_s + [0, 1]]
         unknown = np.full(3, np.nan)

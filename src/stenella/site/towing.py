@@ -18,7 +18,9 @@ def ship_route(time_s: np.ndarray, x_m: np.ndarray, y_m: np.ndarray, source: str
     position_m = (x_m + 1j * y_m)[first]
     if len(time_s) > 4:
         near = np.lib.stride_tricks.sliding_window_view(np.pad(np.arange(len(time_s)), 2, mode="reflect"), 5)
-        leaps = np.abs(position_m[near] - position_m[:, None]) > _FASTEST_M_S * np.abs(time_s[near] - time_s[:, None]) + 20
+        leaps = (
+            np.abs(position_m[near] - position_m[:, None]) > _FASTEST_M_S * np.abs(time_s[near] - time_s[:, None]) + 20
+        )
         time_s, position_m = time_s[leaps.sum(1) < 3], position_m[leaps.sum(1) < 3]
     gaps = np.flatnonzero(np.diff(time_s) > _LONGEST_GAP_S) + 1
     legs = [
