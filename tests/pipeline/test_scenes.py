@@ -1,6 +1,7 @@
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 from typer.testing import CliRunner
@@ -46,7 +47,7 @@ def test_a_users_array_keeps_its_names_degrees_and_clocks_through_a_run(tmp_path
     assert score_positions(results.positions, made.scene)["placed"] >= len(made.scene.emissions) - 1 > 0
     assert set(results.whistles["hydrophone"]) == {"north", "east", "west", "south"}
     assert results.positions["lat"].between(-17.02, -16.99).all()
-    assert results.positions["time"].str.startswith("2026-06-01T08:00:0").all()
+    assert (pd.to_datetime(results.positions["time"]).dt.floor("10s") == pd.Timestamp("2026-06-01T08:00Z")).all()
 
 
 def test_score_accepts_the_truth_of_a_run_with_no_array(tmp_path):

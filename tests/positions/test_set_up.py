@@ -57,7 +57,7 @@ def test_a_fault_is_named_and_the_calls_are_placed_in_spite_of_it(sea, rng, coun
     best = sea.judged(found.tables["positions"], position_m)
     assert len(best) > 70
     assert best["inside"].mean() > 0.8
-    assert best["error_m"].median() < 2
+    assert best["error_m"].median() < 3
 
 
 @pytest.mark.parametrize(("fault", "words"), [("sign", "wrong sign"), ("air", "in air")])

@@ -118,7 +118,10 @@ def hiceas(data, tmp_path):
 def test_43_real_tracks_come_back_without_their_numbers(hiceas):
     folder, locate = hiceas
     truth = pd.read_csv(folder / "delay_tracks.csv")
-    truth["found"] = locate(truth["time_s"], truth["tdoa_s"])["bearings"].set_index("call")["track"]
+    tables = locate(truth["time_s"], truth["tdoa_s"])
+    bearings = tables["bearings"].set_index("call")
+    assert set(bearings["track"].dropna()) == set(tables["tracks"]["track"])
+    truth["found"] = bearings["track"].fillna(-bearings["tracklet"])
     assert truth["found"].notna().mean() > 0.95
     spans = truth.groupby("track")["time_s"].agg(["min", "max"])
     for _, merged in truth.groupby("found")["track"].unique().items():

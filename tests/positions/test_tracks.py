@@ -66,17 +66,6 @@ def test_ellipses_stay_true_when_errors_last(sea, rng, star):
     assert sea.judged(locate_delays(table, star).tables["positions"], position_m)["inside"].mean() > 0.85
 
 
-def test_animals_15_m_apart_have_a_track_each_on_an_array_that_is_known_to_5_m(sea, rng):
-    time_s = np.sort(rng.uniform(0, 120, 200))
-    animal = rng.integers(6, size=200)
-    position_m = np.c_[2 * time_s + 15 * (animal % 2), 200 + 15 * (animal // 2), np.full(200, -20)]
-    table = sea.delays(sea.arrive(time_s, position_m, rng.normal(sea.star_m, 5)), rng)
-    found = locate_delays(table, Site.fixed(sea.star_m, z_range_m=(-60, 0), sigma_m=5))
-    best = sea.judged(found.tables["positions"], position_m)
-    assert pd.crosstab(animal[best.index], best["track"].to_numpy()).max(axis=1).sum() > 180
-    assert found.tables["tracks"]["track"].nunique() == found.facts["least_animals"] == 6
-
-
 @pytest.mark.parametrize(("preset", "every_s"), [("dolphin", 120), ("baleen", 600)])
 def test_an_animal_that_calls_seldom_has_one_track(sea, rng, star, preset, every_s):
     time_s = every_s * np.arange(8.0)

@@ -22,7 +22,7 @@ from stenella.positions.pairs import Pairs, arrivals_from
 from stenella.positions.set_up import SLOWNESS
 from stenella.positions.tracks import MOTIONS, least_animals
 from stenella.results.calls import calls_table, count_calls, count_located
-from stenella.results.folder import check_free, check_spared, read_run, write_results
+from stenella.results.folder import check_finished, check_free, check_spared, read_run, write_results
 from stenella.results.position_tables import TABLES, Numbering, tabulate
 from stenella.results.schema import RUN
 from stenella.settings.run import File, among, checked
@@ -177,7 +177,7 @@ def _from_pairs(recording: str, delays: pd.DataFrame, site: Site, preset: Preset
     assumed_s, sigma_s = min(_ASSUMED_S, _ASSUMED_SHARE * baseline_m.max() / speed_m_s), rows["sigma_s"].to_numpy(float)
     call, motion = calls.index.get_indexer(pd.Index(rows["call"])), MOTIONS[preset or "dolphin"]
     pairs = Pairs(call, time_s, *ends, delay_s, np.nan_to_num(sigma_s, nan=assumed_s).clip(1e-7, 10))
-    # An animal's motion changes a TDOA at up to √2 times its speed, and less on a pair too short to see it from two sides.
+    # An animal's motion changes a TDOA at about √2 times its speed, and more slowly on a short pair.
     delay_rate = np.minimum(baseline_m / _NEAR_M, np.sqrt(2))[ends] * motion.speed_m_s / speed_m_s
     arrivals, unknown = arrivals_from(pairs, len(calls), delay_rate), np.isnan(sigma_s)
     located = locate_calls(
@@ -247,7 +247,8 @@ def _origins(
     if start is not None and len(recordings) > 1:
         raise StenellaError("--start is for one recording, and these delays are of several. Locate each by itself.")
     if start is None and path and path.name == "delays.csv" and (path.parent / RUN).is_file():
-        known = read_run(path.parent)["recordings"]
+        check_finished(path.parent, run := read_run(path.parent))
+        known = run["recordings"]
         starts = {recording: known.get(recording, {}).get("start_time") for recording in recordings}
     return {recording: start_time(time, zone) for recording, time in starts.items()}
 

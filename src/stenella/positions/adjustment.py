@@ -107,7 +107,7 @@ class Adjuster:
     def _residuals(
         self, unknowns: np.ndarray, state: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]:
-        """Return measured minus modelled values, and the model's derivatives by each call's state and by the unknowns."""
+        """Return measured minus modelled values, and the derivatives by each call's state and by the unknowns."""
         arrivals, scale = self.arrivals, 1 + unknowns[SLOWNESS]
         shift_m = self.model.shift_m(unknowns)[arrivals.hydrophone]
         travel_s, gradient = travel(self.model.site, arrivals, state[:, :3], shift_m)
@@ -181,7 +181,7 @@ class Adjuster:
         return covariance @ (pull - to_terms.T @ (to_terms @ unknowns / variance)), covariance
 
     def _noise_s(self, residual: np.ndarray, local: np.ndarray, weight: np.ndarray, inverse: np.ndarray) -> float:
-        """Return the sigma that must be added for the median residual to be as large as expected, given its leverage."""
+        """Return the sigma to add for the median residual to be as large as expected, given its leverage."""
         count = len(self.variance)
         free = (1 - weight * np.einsum("ri,rij,rj->r", local, inverse[self.call], local))[:count]
         if (telling := free > 0.03).mean() < 0.3:

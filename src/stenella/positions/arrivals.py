@@ -80,7 +80,7 @@ class Arrivals:
         return replace(self.where(rows), call_s=self.call_s[calls], call=call), rows
 
     def without_each(self, calls: np.ndarray) -> tuple["Arrivals", np.ndarray, np.ndarray]:
-        """Return a copy of these calls without each of their arrivals in turn, as `of_calls` does, and those arrivals."""
+        """Return what `of_calls` does for these calls without each arrival in turn, and that arrival's row."""
         dropped = self.of_calls(calls)[1]
         copies, rows = self.of_calls(self.call[dropped])
         kept = rows != dropped[copies.call]

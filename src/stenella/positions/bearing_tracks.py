@@ -67,7 +67,7 @@ def run_backwards(bearings: Bearings, tracks: list[np.ndarray]) -> bool:
 
 
 def _estimate_noise(bearings: Bearings, track: np.ndarray) -> tuple[float, float]:
-    """Scatter shows against the line between a bearing's neighbours, and process noise against that between further ones."""
+    """Scatter shows against the line between a bearing's neighbours, and process noise between further ones."""
     order = np.lexsort((bearings.time_s, track))
     ordered, track = take(bearings, order), track[order]
 

@@ -47,7 +47,7 @@ class Calibration:
         return np.sum(self.unknowns[index] * weight, 1), np.sqrt(variance.clip(0))
 
     def clock_line(self, hydrophone: int) -> tuple[float, float, float, float]:
-        """Return the line through the ends of a clock's error: its offset at time 0 and drift in ppm, each with a sigma.
+        """Return a clock's offset at time 0 and its mean drift in ppm, each followed by its sigma.
 
         These are NaN where all hydrophones share a clock in which nothing was found wrong.
         """
@@ -124,9 +124,7 @@ def calibrate(
 
     adjuster = Adjuster(model, sample, is_ping, model.faults if checked else [])
     starts = _STARTS if model.free.any() and len(calls) <= _MOST_RESTARTED else 1
-    fit, *rivals = sorted(
-        (adjuster.adjust(*_start(adjuster, seed)) for seed in range(starts)), key=attrgetter("cost")
-    )
+    fit, *rivals = sorted((adjuster.adjust(*_start(adjuster, seed)) for seed in range(starts)), key=attrgetter("cost"))
     for spared in fit.faults if 1 < len(fit.faults) < 5 else ():  # one of them may only prop up a local minimum
         others = [fault for fault in fit.faults if fault is not spared]
         fit = min(fit, Adjuster(model, sample, is_ping, others).adjust(*_start(adjuster, 0)), key=attrgetter("cost"))

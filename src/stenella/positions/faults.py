@@ -46,7 +46,7 @@ def find_copies(site: Site, arrivals: Arrivals) -> list[Fault]:
 
 
 def find_miswiring(site: Site, arrivals: Arrivals) -> list[Fault]:
-    """If many calls fit no position, test the mistakes that would explain it exactly. Nothing is corrected on a guess."""
+    """If many calls fit no position, test the mistakes that would explain it exactly."""
     sample = arrivals.sample(arrivals.connected & (arrivals.counts >= 4), _SAMPLE * (1 + len(site) // 8))
     heard = np.bincount(sample.hydrophone, minlength=len(site))
     share = np.bincount(sample.hydrophone, _misfits(site, sample)[sample.call], len(site)) / heard.clip(1)
@@ -99,7 +99,7 @@ def describe_fit(fit: Calibration) -> tuple[list[Fault], list[str]]:
     if fit.outcome is Outcome.UNSETTLED:
         statement = (
             "The calls cannot settle the recorders' clocks, so no position rests on them. That takes calls from "
-            "several places, each heard on at least four recorders and better five; or give --sync, --pinger or clock_offset_s."
+            "several places, heard on four recorders or better five; or give --sync, --pinger or clock_offset_s."
         )
         return [Fault(statement)], []
     found = [what for fault in fit.faults if (what := _describe(fit, fault))]
@@ -109,6 +109,8 @@ def describe_fit(fit: Calibration) -> tuple[list[Fault], list[str]]:
     for clock, start_s, end_s in fit.model.steps:
         one = np.flatnonzero(fit.model.clock_of == clock)[:1]
         before_s, after_s = fit.clock_error_s(one.repeat(2), np.array([start_s, end_s]))[0]
+        if abs(after_s - before_s) * declared.medium.speed_m_s < _LEAST_FAULT_M:
+            continue
         notes.append(
             f"{declared.names[one[0]]}'s clock jumps by {after_s - before_s:+.4f} s between {start_s:.0f} and "
             f"{end_s:.0f} s by its own time, as when samples are dropped. That is allowed for."

@@ -31,7 +31,7 @@ _UNLIKELY = 30.0  # of χ² above the best minimum
 def _covariance(
     rows: np.ndarray, index: np.ndarray, slope: np.ndarray, shared: np.ndarray, own: float, out: np.ndarray
 ) -> None:
-    """Arrival i has `own` times its variance, and the error Σₐ slope[i, a] θ[index[i, a]] for θ of covariance `shared`."""
+    """Arrival i has `own` times its variance, and Σₐ slope[i, a] θ[index[i, a]] for θ of covariance `shared`."""
     for i in range(len(rows)):
         for j in range(i + 1):
             total = (i == j) * own * rows[i, VARIANCE]

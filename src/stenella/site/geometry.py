@@ -19,7 +19,7 @@ _DEEPEST_ECHO_M = 3000.0  # where no water depth is given
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """Positions joined by straight lines in time. A single one is fixed; a row of NaN marks a stretch that is unknown."""
+    """Positions joined by straight lines in time. A single one is fixed, and NaN marks an unknown stretch."""
 
     time_s: np.ndarray
     position_m: np.ndarray  # (time, 3)
