@@ -104,7 +104,7 @@ def tabulate(
                 for hydrophone, start_s, end_s in findings.effort:
                     _extend(effort[name, hydrophone], start_s, end_s)
     found.arrivals = {name: found.arrivals.get(name, arrival_table([], [])) for name in inputs.sites}
-    stretches = [
+    stretches: list[tuple] = [
         (name, hydrophone, *stretch)
         for name, context in contexts.items()
         for index, hydrophone in enumerate(context.recording.hydrophones)
