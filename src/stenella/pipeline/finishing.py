@@ -64,7 +64,7 @@ def finish(
     failed = _list_files(folder, inputs, tables.problems, run)
     _list_health(folder, inputs, tables.faults, settings, run)
     progress("Locating", 0, 1)
-    _locate(folder, inputs, tables.arrivals, run)
+    _locate(folder, inputs, tables.arrivals, settings, run)
     apply_review(StoredResults(folder, being_written=True, as_traced=True), run)
     counts = StoredResults(folder, being_written=True).counts()
     run["counts"] |= {name: counts[name] for name in counts if inputs.sites or name not in ("calls_placed", "tracks")}
@@ -113,7 +113,9 @@ def _list_health(
     run["notes"][:0] = health_notes(table)
 
 
-def _locate(folder: Path, inputs: Inputs, arrivals: Mapping[str, pd.DataFrame], run: dict[str, Any]) -> None:
+def _locate(
+    folder: Path, inputs: Inputs, arrivals: Mapping[str, pd.DataFrame], settings: RunSettings, run: dict[str, Any]
+) -> None:
     tables: dict[str, pd.DataFrame] = {}
     if inputs.sites:
         from stenella.ecology.source_levels import OF_WHISTLES, with_source_levels
@@ -124,7 +126,9 @@ def _locate(folder: Path, inputs: Inputs, arrivals: Mapping[str, pd.DataFrame], 
             "whistles", {"recording", "hydrophone", "call", "kind", "start_s", *OF_WHISTLES}
         )
         try:
-            located = locate_run(arrivals, inputs.sites, whistles[whistles["kind"] != "machine"])
+            located = locate_run(
+                arrivals, inputs.sites, whistles[whistles["kind"] != "machine"], preset=settings.preset
+            )
         except StenellaError as error:  # the contours and delays are still worth having
             run["problems"].append(f"No call could be placed: {error}")
         else:
@@ -132,7 +136,7 @@ def _locate(folder: Path, inputs: Inputs, arrivals: Mapping[str, pd.DataFrame], 
             if (whistles["db_re"] == MICROPASCAL).any():
                 tables["positions"] = with_source_levels(tables["positions"], tables["hydrophones"], whistles)
             run["notes"] += located.notes
-            run["faults"] = located.faults
+            run |= {"faults": located.faults, **located.facts}
     for name in dict.fromkeys([*_LOCATED, *tables]):
         write_table(folder, name, tables.get(name, {}))
 

@@ -116,8 +116,13 @@ def tabulate(
 
 
 def _context(recording: Recording, site: "Site | None", settings: RunSettings) -> RecordingContext:
-    given_db = {} if settings.full_scale_db is None else dict.fromkeys(recording.hydrophones, settings.full_scale_db)
-    return RecordingContext(recording, placed_pieces(recording), site, given_db)
+    """A hydrophone's own calibration, in the array file, comes before the option."""
+    own_db = {each.name: each.full_scale_db for each in site.hydrophones} if site else {}
+    levels_db = {
+        name: settings.full_scale_db if own_db.get(name) is None else own_db[name] for name in recording.hydrophones
+    }
+    calibrated_db = {name: level_db for name, level_db in levels_db.items() if level_db is not None}
+    return RecordingContext(recording, placed_pieces(recording), site, calibrated_db)
 
 
 def _batches(journal: Journal, recordings: Iterable[str]) -> Iterator[_Batch]:

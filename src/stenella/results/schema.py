@@ -53,7 +53,7 @@ TEXT_COLUMNS = frozenset(
 COUNT_COLUMNS = frozenset(
     {"whistle", "call", "harmonic_of", "part_of", "track", "channel", "channels", "frames", "first_frame"}
     | {"inflections", "steps", "hydrophones", "calls", "left_out", "solution", "encounter", "whistles"}
-    | {"found", "minutes", "positive_minutes", "whistle_calls", "pulsed_calls", "deaf", "signature"}
+    | {"found", "minutes", "positive_minutes", "whistle_calls", "pulsed_calls", "deaf", "signature", "tracklet"}
 )
 
 # Decimals kept, by the end of a column's name; the first match holds. Each is far finer than the estimate.
