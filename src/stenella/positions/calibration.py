@@ -11,7 +11,7 @@ from stenella.positions.adjustment import Adjuster, Adjustment
 from stenella.positions.arrivals import Arrivals
 from stenella.positions.set_up import HYDROPHONES, SLOWNESS, FaultPrior, SetUpModel
 from stenella.positions.solver import SetUpErrors, solve, travel
-from stenella.site.geometry import Site
+from stenella.site.geometry import SEARCHABLE_CLOCK_S, Clock, Site
 
 FEWEST_CALLS = 8  # that have an arrival to spare, for the set-up to count as checked
 _SAMPLE, _BETWEEN_KNOTS = 400, 40  # the calls that are fitted: in all, and at least between two knots
@@ -20,6 +20,7 @@ _STEP_WINDOW = 7  # arrivals on each side of a step in a clock
 # These are shares of the time that sound takes to cross the array.
 _ROUGHEST, _UNKNOWN_CLOCK, _LEAST_SPREAD = 0.02, 0.05, 0.01
 _FURTHEST = 6.0  # sigmas of its prior, for any fitted value
+_UNSEEN_DRIFT, _LEAST_SEARCH_S = 3e-7, 0.005
 _MULTIPATH_S = 0.002  # the most that unresolved echoes add to a delay
 
 
@@ -155,6 +156,24 @@ def calibrate(
     return Calibration(model, model.fitted_site(fit.unknowns), *found, checked=bool(checked))
 
 
+def rough_clocks(site: Site, arrivals: Arrivals) -> list[Clock]:
+    """Return each hydrophone's clock from roughly timed arrivals, with a sigma within which to search for calls.
+
+    Where these cannot settle the clocks, the calls are taken to come from the middle of the array.
+    """
+    fit = calibrate(site, arrivals, np.zeros(len(arrivals.call_s), bool), site.recorders)
+    model, fitted, vague_s = fit.model, fit.site, max(SEARCHABLE_CLOCK_S, fit.model.crossing_s / 3)
+    if fit.outcome is not Outcome.FITTED:
+        middle_m = np.tile(model.centre_m, (len(arrivals.call_s), 1))
+        fitted = model.fitted_site(_first_clocks(model, arrivals, middle_m, 0))
+    # A clock may wander where no contours were matched, and the fit's sigma is only a first-order one.
+    unseen_s = [_UNSEEN_DRIFT * np.diff(knots_s).max() for knots_s in model.knots_s]
+    sigma_s = 2 * np.sqrt(np.maximum.reduceat(np.diag(fit.covariance), model.first_knot[:-1]).clip(0)) + unseen_s
+    sigma_s = np.where(model.free, sigma_s.clip(_LEAST_SEARCH_S, vague_s), 0)[site.recorders]
+    sigma_s = np.where(site.clock_sigma_s < SEARCHABLE_CLOCK_S, site.clock_sigma_s, sigma_s)
+    return [replace(each.clock, sigma_s=float(own)) for each, own in zip(fitted.hydrophones, sigma_s, strict=True)]
+
+
 def _sample(model: SetUpModel, arrivals: Arrivals, among: np.ndarray) -> np.ndarray:
     """Choose calls evenly between each two knots, so that a quiet day has its share."""
     calls = np.flatnonzero(among)[np.argsort(arrivals.call_s[among], kind="stable")]
@@ -165,19 +184,14 @@ def _sample(model: SetUpModel, arrivals: Arrivals, among: np.ndarray) -> np.ndar
     return np.sort(np.concatenate([rng.permutation(each)[:most] for each in cells]))
 
 
-def _start(adjuster: Adjuster, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return first values of the unknowns, of the calls' positions and of the noise.
+def _first_clocks(model: SetUpModel, arrivals: Arrivals, source_m: np.ndarray, seed: int) -> np.ndarray:
+    """Set each free clock, from those already set, as if the calls came from `source_m`.
 
-    Each free clock is set, from those already set, as if the calls came from the middle of the array. Seeds other than
-    0 move the clocks at random from there.
+    Seeds other than 0 move the clocks at random from there.
     """
-    model, arrivals = adjuster.model, adjuster.arrivals
-    unknowns, rng, clock = (
-        np.zeros(len(model.variance)),
-        np.random.default_rng(seed),
-        model.clock_of[arrivals.hydrophone],
-    )
-    late_s, is_set = arrivals.after_s - travel(model.site, arrivals, adjuster.prior_m)[0], ~model.free
+    unknowns, rng = np.zeros(len(model.variance)), np.random.default_rng(seed)
+    clock, is_set = model.clock_of[arrivals.hydrophone], ~model.free
+    late_s = arrivals.after_s - travel(model.site, arrivals, source_m)[0]
     while not is_set.all():
         ahead_s = late_s - arrivals.mean(late_s, is_set[clock])[arrivals.call]
         shared = np.bincount(clock, np.isfinite(ahead_s), len(is_set)) * ~is_set
@@ -191,6 +205,13 @@ def _start(adjuster: Adjuster, seed: int) -> tuple[np.ndarray, np.ndarray, float
         error_s += rng.normal(0, 0.15 * model.crossing_s * bool(seed))
         unknowns[model.first_knot[each] : model.first_knot[each + 1]] = np.interp(model.knots_s[each], when_s, error_s)
         late_s, is_set[each] = late_s - (clock == each) * np.interp(arrivals.time_s, when_s, error_s), True
+    return unknowns
+
+
+def _start(adjuster: Adjuster, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return first values of the unknowns, of the calls' positions and of the noise."""
+    model, arrivals = adjuster.model, adjuster.arrivals
+    unknowns = _first_clocks(model, arrivals, adjuster.prior_m, seed)
     if model.free.any():
         return unknowns, adjuster.prior_m, 0.2 * model.crossing_s
     found_m = solve(model.site, arrivals, thorough=False).position_m[:, 0]

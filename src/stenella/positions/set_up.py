@@ -157,7 +157,7 @@ class SetUpModel:
             true_s = np.maximum.accumulate(read_s - error_s)
             time_s = np.union1d(true_s, each.clock.time_s) if len(each.clock.time_s) > 1 else np.unique(true_s)
             added_s = np.interp(time_s, true_s, error_s)
-            drift = each.clock.drift + (self.to_terms @ unknowns)[self.first_knot[clock] + 1]
+            drift = each.clock.drift + np.median(np.diff(error_s) / np.diff(read_s)).clip(-_WRONG_DRIFT, _WRONG_DRIFT)
             fitted = Clock(time_s, each.clock.error_s(time_s + added_s) + added_s, float(drift), each.clock.sigma_s)
             route = Route(each.route.time_s, each.route.position_m + shift_m)
             hydrophones.append(replace(each, route=route, clock=fitted))
