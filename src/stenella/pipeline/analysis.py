@@ -64,7 +64,8 @@ def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
     findings = _empty(span)
     channels: list[Channel | None] = [None] * len(span.hydrophones)
     hints: list[list[Contour]] = [[] for _ in span.hydrophones]
-    for heard in _prepared(span, tracing.scale, findings):
+    prepared = _prepared(span, tracing.scale, findings)
+    for heard in _unmixed(list(prepared), site, tracing.scale, findings) if site else prepared:
         hydrophone, channel, name = heard.hydrophone, heard.channel, span.hydrophones[heard.hydrophone]
         if task.imported:
             contours = task.imported.contours(span.recording, name, channel)
@@ -122,6 +123,15 @@ def _prepared(span: Span, scale: Scale, findings: Findings) -> Iterator[_Prepare
             findings.heard_to_s[hydrophone] = excerpt.end_s
             channel = dsp.prepare(audio, sound.rate_hz, scale, start_s=excerpt.start_s, working_rate_hz=working_hz)
             yield _Prepared(hydrophone, channel, from_s, to_s, faults)
+
+
+def _unmixed(prepared: list[_Prepared], site: "Site", scale: Scale, findings: Findings) -> list[_Prepared]:
+    """The same hydrophones with any crosstalk subtracted, less those that only copy another."""
+    from stenella.calls.crosstalk import without_crosstalk
+
+    channels = {heard.hydrophone: heard.channel for heard in prepared}
+    cleaned, findings.wiring_faults = without_crosstalk(list(map(channels.get, range(len(site)))), site, scale)
+    return [heard._replace(channel=channel) for heard in prepared if (channel := cleaned[heard.hydrophone])]
 
 
 def _empty(span: Span) -> Findings:

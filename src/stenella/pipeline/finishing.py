@@ -65,6 +65,7 @@ def finish(
     _list_health(folder, inputs, tables.faults, settings, run)
     progress("Locating", 0, 1)
     _locate(folder, inputs, tables.arrivals, settings, run)
+    run["faults"] = [*sorted(tables.wiring_faults), *run.get("faults", ())]
     apply_review(StoredResults(folder, being_written=True, as_traced=True), run)
     counts = StoredResults(folder, being_written=True).counts()
     run["counts"] |= {name: counts[name] for name in counts if inputs.sites or name not in ("calls_placed", "tracks")}

@@ -2,10 +2,9 @@
 
 import hashlib
 import shutil
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,16 +13,16 @@ import numpy as np
 from stenella.errors import StenellaError
 from stenella.pages.notebook import Results, made_in
 from stenella.pipeline import resuming
-from stenella.pipeline.analysis import Analyser, Task, failed, rate_problem
+from stenella.pipeline.analysis import rate_problem
 from stenella.pipeline.finishing import describe_recordings, finish
-from stenella.pipeline.spans import grid_for
-from stenella.pipeline.workers import run_tasks, workers_for
+from stenella.pipeline.scheduling import Scheduler, tasks_of
+from stenella.pipeline.workers import workers_for
 from stenella.recordings.inputs import Catalogue, Inputs, Progress, no_progress
 from stenella.recordings.saving import save_array
 from stenella.recordings.search import Paths
 from stenella.results.file_tables import timeline_table
 from stenella.results.folder import check_closed, check_spared, clear, full_disk_explained, locked, write_run
-from stenella.results.journal import Journal, KnownFile, open_journal
+from stenella.results.journal import KnownFile, open_journal
 from stenella.results.schema import COLUMNS, REPORT
 from stenella.settings.run import File, RunSettings, among
 from stenella.settings.tracing import Preset, Tracer
@@ -32,8 +31,6 @@ if TYPE_CHECKING:
     from stenella.exchange.imported import Imported
 
 _SAVED = "All that was done so far is saved: free some space, and the same command will go on."
-_FIRST_SPANS = 3  # so that a short run has a measured recall too
-_CPU_S_PER_SAMPLE = 4e-8  # roughly, to judge whether more workers would repay their start
 
 
 def run(
@@ -131,9 +128,8 @@ def _run(
     _check_usable(inputs)
     resuming.check_nothing_is_lost(folder, known, inputs)
     imported = _imported(settings, inputs, folder)
-    plan = partial(_tasks, inputs, settings, imported)
-    lengths_s = {task.span.key: task.span.channel_s for task in plan()}
-    run |= describe_recordings(located) | {"plan": _plan_digest(lengths_s, inputs, folder)}
+    keys = (task.span.key for task in tasks_of(inputs, settings, imported))
+    run |= describe_recordings(located) | {"plan": _plan_digest(keys, inputs, folder)}
     if imported and imported.left_out:
         run["notes"].append(
             f"{imported.left_out:,} marks in {settings.contours} are of other audio, and were left out."
@@ -148,50 +144,23 @@ def _run(
     write_run(folder, run)
     with open_journal(folder) as journal:
         journal.set_files(_known_files(inputs))
-        journal.keep_only(set(lengths_s))
-        done = journal.whole_keys()
-        total_s, done_s = sum(lengths_s.values()), sum(lengths_s[key] for key in done)
-        samples = (total_s - done_s) * min(max(file.rate_hz for _, file in inputs.listed()), 2 * settings.scale.high_hz)
-        analysts = min(workers_for(samples * _CPU_S_PER_SAMPLE, workers), max(len(lengths_s) - len(done), 1))
-        progress("Analysing", done_s, total_s)
-        waiting = (task for task in plan() if task.span.key not in done)
+        runner = Scheduler(journal, settings, workers, scheduler, progress)
+        if any(site.has_unknown_clocks for site in inputs.sites.values()):
+            from stenella.pipeline import clocks
+
+            runner.run("Finding the clocks", inputs, partial(clocks.tracing_tasks, inputs, settings.scale))
+            inputs, located = clocks.synchronized(inputs, located, journal, settings.scale)
+            imported = _imported(settings, inputs, folder)
         try:
-            with closing(
-                _analysed(Analyser(settings, inputs.sites), waiting, journal, analysts, scheduler)
-            ) as analysed:
-                for task in analysed:
-                    done_s += task.span.channel_s
-                    progress("Analysing", done_s, total_s)
+            runner.run("Analysing", inputs, partial(tasks_of, inputs, settings, imported))
         except KeyboardInterrupt:  # the tables show what there is; a second Ctrl-C skips them
-            run["notes"].insert(0, f"The run was stopped with {done_s / total_s:.0%} done. effort.csv says which part.")
+            run["notes"].insert(
+                0, f"The run was stopped with {runner.share_done:.0%} done. effort.csv says which part."
+            )
             finish(folder, journal, located, settings, run, progress, complete=False)
             raise
         damaged = finish(folder, journal, located, settings, run, progress, workers=workers)
         journal.set_files(_known_files(inputs, damaged))  # a damaged file may be replaced by a sound one
-
-
-def _analysed(
-    analyser: Analyser, tasks: Iterator[Task], journal: Journal, workers: int, scheduler: str | None
-) -> Generator[Task, None, None]:
-    """Commit each span as it is done. The first runs here, so that local workers find the kernels compiled."""
-
-    def lost(task: Task) -> tuple[bytes, bool]:
-        return failed(task.span, "its worker died, perhaps for want of memory").packed(), False
-
-    first = run_tasks(analyser, islice(tasks, 0 if scheduler else 1))
-    with closing(run_tasks(analyser, tasks, workers=workers, scheduler=scheduler, when_lost=lost)) as others:
-        for task, (packed, whole) in chain(first, others):
-            journal.commit(task.span.key, task.span.recording, task.span.start_s, packed, whole=whole)
-            yield task
-
-
-def _tasks(inputs: Inputs, settings: RunSettings, imported: "Imported | None") -> Iterator[Task]:
-    numbers = count()
-    for recording in inputs.recordings:
-        site = inputs.sites.get(recording.name)
-        for span in grid_for(recording, site, settings.scale).spans(recording):
-            read_s = min(each.start_s for each in span.excerpts), max(each.end_s for each in span.excerpts)
-            yield Task(span, imported and imported.near(recording.name, *read_s), next(numbers) < _FIRST_SPANS)
 
 
 def _check_usable(inputs: Inputs) -> None:

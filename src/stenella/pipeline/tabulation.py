@@ -44,6 +44,7 @@ class Tabulated:
 
     counts: Counter[str] = field(default_factory=Counter)
     problems: dict[str, str] = field(default_factory=dict)  # by file
+    wiring_faults: set[str] = field(default_factory=set)
     faults: defaultdict[str, list[AudioFault]] = field(default_factory=lambda: defaultdict(list))
     arrivals: dict[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -100,6 +101,7 @@ def tabulate(
             context = contexts[name]
             for findings in levels.passing(context.recording, context.full_scale_db, (each for _, each in spans)):
                 found.problems |= findings.problems
+                found.wiring_faults.update(findings.wiring_faults)
                 found.faults[name] += findings.faults
                 for hydrophone, start_s, end_s in findings.effort:
                     _extend(effort[name, hydrophone], start_s, end_s)

@@ -12,7 +12,7 @@ from stenella.recordings.health import AudioFault
 from stenella.records import Arrival, Call, Contour
 
 _POINTS = ("time_s", "freq_hz", "snr_db")
-_ROWS = ("effort", "noise", "probes")
+_ROWS = ("effort", "wiring_faults", "noise", "probes")
 _FACTS = tuple(each.name for each in fields(Contour) if each.name not in _POINTS)
 # The steps in which points are stored: microseconds, 4 parts in 100,000 of the frequency, and half decibels.
 _TICKS_A_SECOND, _STEPS_AN_OCTAVE, _STEPS_A_DB = 1e6, 2**14, 2
@@ -31,6 +31,7 @@ class Findings:
     effort: list[tuple[int, float, float]] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by file
     faults: list[AudioFault] = field(default_factory=list)
+    wiring_faults: list[str] = field(default_factory=list)  # sentences, which are the same in every span
     noise: list[tuple] = field(default_factory=list)  # a hydrophone, and then a row of `ecology.levels.noise_rows`
     probes: list[tuple] = field(default_factory=list)  # a hydrophone, and then a row of `pipeline.recall.probe_rows`
 

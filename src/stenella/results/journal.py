@@ -2,7 +2,7 @@
 
 import errno
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -42,8 +42,10 @@ class Journal:
             row = (key, recording, start_s, whole, findings)
             self._database.execute("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)", row)
 
-    def keep_only(self, keys: set[str]) -> None:
-        stale = [row for row in self._database.execute("SELECT key FROM spans") if row[0] not in keys]
+    def keep_only(self, keys: Container[str], recordings: Container[str]) -> None:
+        """Drop the other spans of these recordings."""
+        rows = self._database.execute("SELECT key, recording FROM spans")
+        stale = [(key,) for key, recording in rows if recording in recordings and key not in keys]
         with self._database:
             self._database.executemany("DELETE FROM spans WHERE key = ?", stale)
 
