@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import stenella
 from stenella import StenellaError
 from stenella.pages.viewer.app import App
-from stenella.pages.viewer.saving import Saver, save_review
+from stenella.pages.viewer.saving import Saver
+from stenella.pipeline.review import save_review
 from stenella.results.review_stretches import annotated_stretches
 from stenella.results.verdicts import read_verdicts
 
@@ -63,7 +64,7 @@ class Unhurried(Saver):
 
 
 def opened(folder):
-    return App(Unhurried(folder))
+    return App(Unhurried(folder, save_review))
 
 
 def at(app, time_s):

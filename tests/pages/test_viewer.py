@@ -59,7 +59,7 @@ def test_zoom_choose_a_call_judge_it_and_restart(results, page):
     with stenella.view(results, browser=False) as viewer:
         page.goto(viewer.url + "#" + f"recording={whistle['recording']}&start=0&end=12")
         settled(page)
-        expect(page.locator("#lanes .rejected")).to_have_count((results.whistles["call"] == whistle["call"]).sum())
+        expect(page.locator("#lanes .rejected")).to_have_count(int((results.whistles["call"] == whistle["call"]).sum()))
         expect(page.locator("#progress")).to_contain_text(f"1 of {len(results.calls)} traced calls judged")
         page.goto("about:blank")
 

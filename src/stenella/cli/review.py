@@ -8,8 +8,10 @@ import typer
 
 import stenella
 from stenella.cli.app import app
+from stenella.cli.progress import compiling_announced
+from stenella.phrases import counted
 
-Format = StrEnum("Format", "raven audacity silbido rocca geojson parquet csv")
+Format = StrEnum("Format", "raven audacity silbido rocca rocca-stats artwarp clips geojson parquet csv")
 
 
 @app.command()
@@ -28,6 +30,25 @@ def view(
 
 
 @app.command()
+def catalog(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
+    known: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Another run with a catalogue, whose types to look for.")
+    ] = None,
+    tolerance: Annotated[float, typer.Option(help="Above 1, less similar calls share a type.")] = 1.0,
+) -> None:
+    """Group calls into types by their contours, and mark signature whistles."""
+    with compiling_announced():
+        table = stenella.catalog(folder, known=known, tolerance=tolerance)
+    typed, signatures = table["type"].dropna(), table["type"][table["signature"] == 1]
+    print(f"Put {len(typed):,} of {counted(len(table), 'call')} in {counted(typed.nunique(), 'type')}.")
+    print(f"Signature whistles, by the SIGID rule: {signatures.nunique():,}.")
+    if known:
+        print(f"Types found again from {known}: {typed[typed.isin(stenella.load(known).types['type'])].nunique():,}.")
+    print(f'Table: {folder / "types.csv"}\nTo see, name and correct the types: stenella view "{folder}"')
+
+
+@app.command()
 def convert(
     source: Annotated[Path, typer.Argument(help="A results folder, another tool's file, or a folder of those.")],
     to: Annotated[Format, typer.Option(case_sensitive=False, help="csv reads other tools' files into results.")],
@@ -35,10 +56,16 @@ def convert(
     origin: Annotated[
         tuple[float, float] | None, typer.Option(metavar="LAT LON", help="Where x = y = 0 lies, for GeoJSON.")
     ] = None,
+    call: Annotated[list[int] | None, typer.Option(help="Write only this call. Repeatable.")] = None,
+    label: Annotated[list[str] | None, typer.Option(help="Write only calls with this label. Repeatable.")] = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", help="Write only calls of this type. Repeatable.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")] = False,
 ) -> None:
-    """Write results for Raven, Audacity, silbido, ROCCA or a GIS, or read theirs and PAMGuard's."""
-    made = stenella.convert(source, to.value, output, origin=origin, overwrite=overwrite)  # type: ignore[arg-type]
+    """Write clips, or results for Raven, Audacity, silbido, ROCCA, ARTwarp or a GIS. Or read other tools' files."""
+    chosen = {name: values for name, values in (("calls", call), ("labels", label), ("types", types)) if values}
+    made = stenella.convert(source, to.value, output, origin=origin, overwrite=overwrite, **chosen)  # type: ignore[arg-type]
     if isinstance(made, list):
         print(
             f"Wrote {', '.join(map(str, made))}." if 0 < len(made) <= 4 else f"Wrote {len(made):,} files in {output}."

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, StringConstraints, validate_call
 from stenella.errors import StenellaError
 from stenella.exchange.marks import ordered_contour
 from stenella.pages.report.shapes import Json
-from stenella.pages.viewer import browsing
+from stenella.pages.viewer import browsing, sheets
 from stenella.pages.viewer.calls import describe_call
 from stenella.pages.viewer.editing import Edit
 from stenella.pages.viewer.index import Index
@@ -24,10 +24,10 @@ from stenella.results.review_tables import is_behind, traced_copy
 from stenella.results.verdicts import Answer, Changes, Verdict, log_bytes
 from stenella.whistles.boxes import Box
 
-QUESTIONS = ("run", "recording", "whistles", "neighbour", "call", "review", "tile", "sound")
+QUESTIONS = ("run", "recording", "whistles", "neighbour", "call", "review", "types", "sheet", "tile", "sound")
 EDITS = (
     *("verdict", "kind", "label", "box", "draw", "trim", "split", "join", "separate", "delete", "stretch"),
-    *("undo", "redo"),
+    *("name_type", "move_calls", "undo", "redo"),
 )
 
 Seconds = Annotated[float, Field(ge=-1e10, le=1e10)]
@@ -112,6 +112,14 @@ class App:
         }
 
     @_checked
+    def types(self) -> Json:
+        return sheets.listed(self._index)
+
+    @_checked
+    def sheet(self, call: Number) -> Json:
+        return sheets.thumbnail(self._index, call)
+
+    @_checked
     def tile(
         self,
         recording: str,
@@ -190,6 +198,14 @@ class App:
     def stretch(self, recording: str, hydrophone: str, time_s: tuple[Seconds, Seconds]) -> Json:
         lane = self.results.choose(recording, hydrophone)
         return self._commit("marking", lambda edit: edit.stretch(*lane, *sorted(time_s)))
+
+    @_checked
+    def name_type(self, call_type: Name, name: Annotated[Name, Field(min_length=1)]) -> Json:
+        return self._commit("naming", lambda edit: sheets.rename(self._index, edit, call_type, name))
+
+    @_checked
+    def move_calls(self, calls: Annotated[list[Number], Field(min_length=1, max_length=500)], call_type: Name) -> Json:
+        return self._commit("move", lambda edit: sheets.move(self._index, edit, calls, call_type))
 
     @_checked
     def undo(self) -> Json:

@@ -6,7 +6,6 @@ No request names a file: there is a fixed list of assets, and everything else is
 import contextlib
 import re
 import threading
-import webbrowser
 from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -47,9 +46,9 @@ _BODY, _LONGEST_BODY = TypeAdapter(dict[str, Any]), 100_000
 class Viewer:
     """A running viewer. `close()` stops it, as does leaving a `with` block."""
 
-    def __init__(self, results: StoredResults | str | Path, port: int) -> None:
+    def __init__(self, results: StoredResults | str | Path, port: int, save: Callable[[Path], None]) -> None:
         self._given = results  # results with no folder of their own last only while they are held
-        self._saver = Saver(results.folder if isinstance(results, StoredResults) else Path(results).absolute())
+        self._saver = Saver(results.folder if isinstance(results, StoredResults) else Path(results).absolute(), save)
         self._app = App(self._saver)
         self._lock = threading.Lock()
         try:
@@ -89,14 +88,6 @@ class Viewer:
             if arguments.pop("stamp", self._app.stamp) != self._app.stamp:
                 return None
             return self._app.answer(name, arguments)
-
-
-def view(results: StoredResults | str | Path, *, port: int = 0, browser: bool = True) -> Viewer:
-    """Start the viewer in the background, on any free port by default, and open it in the web browser."""
-    viewer = Viewer(results, port)
-    if browser:
-        threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
-    return viewer
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -72,7 +72,8 @@ async function edit(route, body, { follow = false } = {}) {
   if (!progress) return catchUp();
   state.review = progress;
   if (progress.problem) say(progress.problem);
-  if (state.reviewing && route === "verdict") await review(true);
+  if (state.sheets) await drawSheets();
+  else if (state.reviewing && route === "verdict") await review(true);
   else await choose(progress.chosen && { whistle: progress.chosen }, { follow });
   await recount();
 }
@@ -85,7 +86,8 @@ async function catchUp() {
   if (!progress || progress.revision === state.review.revision) return;
   state.review = progress;
   const whistle = state.call?.whistle.whistle;
-  await choose(whistle && { whistle }); // if it is gone, the page says so
+  if (state.sheets) await drawSheets();
+  else await choose(whistle && { whistle }); // if it is gone, the page says so
   await recount();
 }
 

@@ -14,6 +14,7 @@ const state = {
   review: null,
   reviewing: false,
   tool: "choose",
+  sheets: false,
 };
 
 // A `lasting` message is about something that is still wrong, and stays until it is closed. The next step clears others.

@@ -29,6 +29,8 @@ function connectControls() {
     html("button", { value, onclick: KEYS[letter] }, html("kbd", {}, letter.toUpperCase()), text);
   $("answers").append(...Object.entries(ANSWERS).map(([letter, words]) => key(letter, ...words)));
   $("tools").append(...Object.entries(TOOLS).map(([tool, each]) => key(each.key, tool, each.name)));
+  $("show-sound").onclick = () => inTurn(() => showSheets(false));
+  $("show-types").onclick = () => inTurn(() => showSheets(true));
   $("legend").append(legend(LANE_LEGEND));
   $("message").lastElementChild.onclick = () => say("", { lasting: true });
   const buttons = {
@@ -67,6 +69,7 @@ function connectControls() {
       event.target.matches("input:not([type=checkbox]), select")
     )
       return;
+    if (state.sheets && !SHEET_KEYS.includes(event.key.toLowerCase())) return;
     event.preventDefault();
     say("");
     action(event);
