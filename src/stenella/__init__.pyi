@@ -3,13 +3,14 @@ from .evaluation.scoring import score as score
 from .pages.notebook import Results as Results
 from .pages.notebook import Summary as Summary
 from .pages.notebook import load as load
-from .pages.viewer import view as view
+from .pipeline.catalog import catalog as catalog
 from .pipeline.clips import delay as delay
 from .pipeline.conversion import convert as convert
 from .pipeline.demo import demo as demo
 from .pipeline.info import info as info
 from .pipeline.live import live as live
 from .pipeline.localization import locate as locate
+from .pipeline.review import view as view
 from .pipeline.run import run as run
 from .pipeline.summary import summarize as summarize
 from .records import Contour as Contour
