@@ -20,24 +20,22 @@ from stenella.delays.sliding import peaks
 REACH = 4 * PER_HOP + 2  # lags searched to each side
 WHOLE, LOOSE, SHAPE = 1 << 30, 8, 2  # blocks in a group
 STRETCH_SIGMA = 2e-3  # 3 m/s towards one hydrophone and not the other
-_MOST_STRETCH = 3.5 * STRETCH_SIGMA
+MOST_STRETCH = 3.5 * STRETCH_SIGMA
 _ROWS = 14  # lags that get the full coherent search
 
 
 class Ambiguity(NamedTuple):
-    cells: (
-        np.ndarray
-    )  # (block, lag) from -REACH to REACH, without the carrier, scaled so that a perfect match sums to 1
+    cells: np.ndarray  # (block, lag) from -REACH to REACH, without the carrier; a perfect match sums to 1
     freq: np.ndarray  # (block,)
     time: np.ndarray  # (block,) from the middle of the call
 
 
 class Match(NamedTuple):
-    """A parabolic_peak of the ambiguity."""
+    """A peak of the ambiguity."""
 
     lag: float
     stretch: float
-    sigma: float  # of the lag, from the parabolic_peak's curvature and the scatter of the blocks' phases
+    sigma: float  # of the lag, from the peak's curvature and the scatter of the blocks' phases
     stretch_sigma: float
     drift: float  # how far the lag would move with a stretch of STRETCH_SIGMA
     height: float  # from 0 to 1
@@ -67,8 +65,8 @@ def starts(ambiguity: Ambiguity, allowed: np.ndarray) -> dict[str, list[tuple[fl
     carried = cells * phasors(np.outer(freq, lags))
     carried[:, ~allowed] = 0
 
-    stretch_step = min(0.5 / (LOOSE * PER_HOP * float(freq.mean())), _MOST_STRETCH)
-    stretches = stretch_step * np.arange(-(steps := round(_MOST_STRETCH / stretch_step)), steps + 1)
+    stretch_step = min(0.5 / (LOOSE * PER_HOP * float(freq.mean())), MOST_STRETCH)
+    stretches = stretch_step * np.arange(-(steps := round(MOST_STRETCH / stretch_step)), steps + 1)
     loose = _grouped(carried, phasors(np.outer(freq * time, stretches)), LOOSE)
     loose *= (1 - 0.005 * (stretches / STRETCH_SIGMA) ** 2)[:, None]  # a straight sweep fits many stretches alike
     row_stretch, row_power = stretches[loose.argmax(axis=0)], loose.max(axis=0)
@@ -115,7 +113,7 @@ def evened(ambiguity: Ambiguity, match: Match) -> Ambiguity:
 
 
 def heights(ambiguity: Ambiguity, lag: float, stretch: float) -> tuple[float, float, float, float]:
-    """The match at one place: whole, loose and by shape; and the whole one's power over that of random phases."""
+    """The match at one point: whole, loose and by shape; and the whole one's power over that of random phases."""
     sums, values = np.empty(8), np.empty(len(ambiguity.freq), np.complex128)
     _sums(*ambiguity, float(lag), float(stretch), SHAPE, values, sums)
     loose = np.add.reduceat(values, np.arange(0, len(values), LOOSE))
@@ -152,8 +150,8 @@ def _sums(
         total = by_lag = by_stretch = by_lag_lag = by_both = by_stretch_stretch = 0j
         for block in range(start, stop):
             t, spin = time[block], 2j * np.pi * freq[block]
-            place = lag + stretch * t
-            inside = min(max(place + REACH, 1.0), 2 * REACH - 1.001)
+            shifted = lag + stretch * t
+            inside = min(max(shifted + REACH, 1.0), 2 * REACH - 1.001)
             k = int(inside)
             x = inside - k
             # The cubic through four lags, and its derivatives.
@@ -163,7 +161,7 @@ def _sums(
             linear = after - here - square - cube
             level = here + x * (linear + x * (square + x * cube))
             slope, bend = linear + x * (2.0 * square + 3 * x * cube), 2.0 * square + 6 * x * cube
-            turn = complex(math.cos(spin.imag * place), math.sin(spin.imag * place))
+            turn = complex(math.cos(spin.imag * shifted), math.sin(spin.imag * shifted))
             first, second = (slope + spin * level) * turn, (bend + spin * (2.0 * slope + spin * level)) * turn
             values[block] = level * turn
             total += level * turn
@@ -180,8 +178,8 @@ def _sums(
         out[5] += 2 * (back * by_stretch_stretch + by_stretch.conjugate() * by_stretch).real
         out[6] += math.sqrt(power)
         for block in range(start, stop):
-            astray = (values[block] * back).imag
-            out[7] += astray * astray / power
+            quadrature = (values[block] * back).imag
+            out[7] += quadrature * quadrature / power
 
 
 @kernel

@@ -44,13 +44,18 @@ class Carrier:
     wave: np.ndarray  # with that line's frequency taken off
 
 
-def cut(channel: Channel, start_s: float, hops: int) -> Baseband:
-    hop = round(channel.hop_s * channel.rate_hz)
-    first = round((start_s - channel.start_s) * channel.rate_hz)
-    samples = np.zeros(hops * hop, np.float32)
-    low, high = max(first, 0), min(first + len(samples), len(channel.samples))
+def samples_from(channel: Channel, first: int, count: int) -> np.ndarray:
+    """A channel's samples from number `first` on, tapered at both ends, and zero where the channel has none."""
+    hop, samples = round(channel.hop_s * channel.rate_hz), np.zeros(count, np.float32)
+    low, high = max(first, 0), min(first + count, len(channel.samples))
     if high - low > 2 * hop:
         samples[low - first : high - first] = tapered(channel.samples[low:high], hop // 2)
+    return samples
+
+
+def cut(channel: Channel, start_s: float, hops: int) -> Baseband:
+    first = round((start_s - channel.start_s) * channel.rate_hz)
+    samples = samples_from(channel, first, hops * round(channel.hop_s * channel.rate_hz))
     return Baseband(channel, channel.start_s + first / channel.rate_hz, hops, samples, fft.rfft(samples))
 
 

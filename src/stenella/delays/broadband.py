@@ -18,13 +18,14 @@ from scipy import fft
 
 from stenella.delays.baseband import phasors, power_of, tapered
 from stenella.delays.chooser import Candidate, Features
-from stenella.delays.echoes import precursors
 from stenella.delays.gcc import around_zero
-from stenella.delays.pooling import frames_of, lasting_cells, sound_of, typical_power
+from stenella.delays.multipath import precursors
+from stenella.delays.pooling import lasting_cells, sound_of, typical_power
+from stenella.dsp import hann, stft
 
 _WIDEST_BAND, _BAND_GROWTH, _FEWEST_LINES = 1 / 128, 1.2, 24  # whitening bands: of the spectrum, by ratio, in lines
 _EMPTY = 0.018  # a band 35 dB under the louder ones holds only what a codec or a filter left
-_EDGE_SAMPLES = 64
+_EDGE_SAMPLES = 384  # a clip's ends are faded, or a loud tone or rumble cut off there would be a click at zero lag
 _GATE_SAMPLES, _GATE_POWER, _GATE_FLOOR = 16, 1.9, 0.15
 _FEWEST_VOICED = 250  # cells
 _EVENT_SAMPLES = 256
@@ -34,7 +35,7 @@ _CYCLES = fft.rfftfreq(2 * _WINDOW)
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class Correlation:
     score: np.ndarray  # the circular correlation, in standard deviations of that of unrelated steady noise
     spread: np.ndarray  # the variance that such noise leaves in each line of a window's transform
 
@@ -43,12 +44,12 @@ class View:
 class Broadband:
     rate_hz: float
     reach: int
-    views: dict[str, View]
+    views: dict[str, Correlation]
     spectra: np.ndarray  # (2, line) whitened
     waves: np.ndarray  # (2, sample) whitened
 
     def support(self, delay_s: float) -> Features:
-        """What a tonal reading should know: one at the lag of a ship's noise may be a part of that noise."""
+        """What a tonal candidate should know: one at the lag of a ship's noise may be a part of that noise."""
         lag, features = round(delay_s * self.rate_hz), {}
         for name, view in self.views.items():
             height = float(np.abs(view.score.take(np.arange(lag - 12, lag + 13), mode="wrap")).max())
@@ -148,7 +149,7 @@ def _voiced(wave: np.ndarray, hop: int) -> np.ndarray | None:
     """The sound of a whitened wave's lasting cells, unless there are too few to matter."""
     if len(wave) < 8 * hop:
         return None
-    cells = frames_of(wave, hop)
+    cells = stft(wave, hann(2 * hop), hop)
     power = power_of(cells)
     level = power[::4].mean(axis=0)
     snr = power / (typical_power(power[:, level >= 0.1 * np.quantile(level, 0.9)]) + 1e-30)
@@ -161,7 +162,7 @@ def _deviation(power: np.ndarray, size: int) -> float:
     return math.sqrt(2 * float(power.sum())) / size + 1e-30
 
 
-def _view(spectra: np.ndarray, size: int) -> View:
+def _view(spectra: np.ndarray, size: int) -> Correlation:
     cross = spectra[1] * spectra[0].conj()
     cross *= 1 / (np.abs(cross[::16]).mean() + np.float32(1e-30))  # or its square might overflow
     power = power_of(cross)
@@ -170,10 +171,10 @@ def _view(spectra: np.ndarray, size: int) -> View:
     spread = np.add.reduceat(power, edges) / np.maximum(np.diff(edges, append=len(power)), 1)
     score = fft.irfft(cross, size)
     score *= 1 / deviation
-    return View(score, spread.astype(float) * (float(_TAPER @ _TAPER) / size / deviation**2) + 1e-20)
+    return Correlation(score, spread.astype(float) * (float(_TAPER @ _TAPER) / size / deviation**2) + 1e-20)
 
 
-def _refine(view: View, lag: int, sign: float) -> tuple[float, float]:
+def _refine(view: Correlation, lag: int, sign: float) -> tuple[float, float]:
     """The lag and its sigma, in samples, with each band weighted by its coherence."""
     window = view.score.take(np.arange(lag - _WINDOW, lag + _WINDOW), mode="wrap") * _TAPER
     cross = sign * fft.rfft(fft.ifftshift(window))
@@ -222,8 +223,10 @@ def _direct_paths(broadband: Broadband, best: Candidate) -> list[Candidate]:
     deviation = _deviation(power_of(broadband.spectra[0] * broadband.spectra[1]), len(view.score))
     found = []
     for each in precursors(cross, *(own / deviation)):
-        at = lag + round(each.place) - reach
+        at = lag + round(each.lag) - reach
         if abs(at) <= broadband.reach:
-            place, sigma = _refine(view, at, math.copysign(1, view.score[at]))
-            found.append(Candidate(place / broadband.rate_hz, sigma / broadband.rate_hz, best.features | each.features))
+            direct, sigma = _refine(view, at, math.copysign(1, view.score[at]))
+            found.append(
+                Candidate(direct / broadband.rate_hz, sigma / broadband.rate_hz, best.features | each.features)
+            )
     return found

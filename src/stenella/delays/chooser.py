@@ -1,13 +1,14 @@
-"""Choose among readings of a delay, and say how far to trust the choice.
+"""The posterior of a delay, from candidates of every kind: tonal, masked and broadband.
 
-A small network sees all of the readings together. It gives each a probability and an error, and keeps some
-probability for none being right. That mixture is the posterior of the delay (a mixture density network; Bishop 1994).
+A small network sees all of the candidates together. It gives each a probability and an error, and keeps some
+probability for none being right. That mixture is the posterior (a mixture density network; Bishop 1994).
 """
 
+import json
 import math
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from stenella import weights
 from stenella.errors import StenellaError
 from stenella.records import Curve, Delay, Lag
 
+if TYPE_CHECKING:
+    import onnxruntime
+
 Features = dict[str, float]
 
-# What the network reads, in order. A reading leaves out those that do not apply to it. All are free of units.
+# What the network reads, in order. A candidate leaves out those that do not apply to it. All are free of units.
 FEATURES = (
     *("sigma", "reach", "deep", "search_nats", "unexplained", "behind", "agreeing", "doubled"),
-    *("judged", "machine", "retraced", "unechoed", "echo_misfit", "moved", "onset", "rise", "from_onset"),
+    *("retraced", "unechoed", "echo_misfit", "moved", "onset", "rise", "from_onset"),
     *("tonal", "still", "moving", "evened", "loose", "shape", "pooled", "direct", "broadband"),
     *("frames", "sweep", "slope", "wiggle", "snr", "nats", "purity", "tone_nats", "richness"),
     *("level", "other_level", "other_nats", "same_fading", "before", "other_before", "after", "other_after"),
@@ -29,13 +33,17 @@ FEATURES = (
     *("pooled_snr", "lead", "excess", "direct_height", "clearance"),
     *("inverted", "events", "other_events", "best_event"),
     *(f"{view}_{what}" for view in ("white", "plain", "gated", "voiced") for what in ("z", "clear", "lead", "share")),
+    *("print_z", "print_share", "masked", "envelope", "carrier", "cells", "cells_z", "coherence", "likeness"),
+    *("own_snr", "other_snr", "bandwidth", "centroid", "duration", "slip", "cycles", "ambiguity", "from_envelope"),
+    *("peak_share", "peak_lead", "peak_z", "peak_order", "carrier_lead", "moving_gain", "searched"),
 )
-_COLUMNS = {name: column for column, name in enumerate(FEATURES)}
-_METHODS = [_COLUMNS[name] for name in ("still", "moving", "unechoed", "pooled", "direct", "broadband")]
+KINDS = ("tonal", "broadband", "masked")  # every candidate has one of these features
+_METHODS = ("still", "moving", "unechoed", "pooled", "direct", "broadband")
 SHIPPED_MODEL = weights.SHIPPED / "delay.onnx"
 UNKNOWN = Delay(np.nan, np.nan, 0.0)
 
-_SAME_HOPS = 1.25  # readings this near are one answer, more or less exact; farther ones are rivals
+_SAME_HOPS = 1.25  # candidates this near are one answer, more or less exact; farther ones are rivals
+_SAME_SHARE = 0.15  # of the lags that are possible, if that is less
 _AGREEING_HOPS = 0.03
 _LEAST_PROBABILITY = 0.005
 _RADII = np.geomspace(1e-5, 30, 160)  # hops
@@ -43,7 +51,7 @@ _CURVE_POINTS = 2001
 
 
 class Candidate(NamedTuple):
-    """One reading of a delay. Its sigma is what noise alone would give."""
+    """One estimate of a delay. Its sigma is what noise alone would give."""
 
     delay_s: float
     sigma_s: float
@@ -57,8 +65,8 @@ class Posterior(NamedTuple):
     scale: np.ndarray
     mass: np.ndarray
 
-    def below(self, place: np.ndarray) -> np.ndarray:
-        return (0.5 + 0.5 * np.tanh((place[..., None] - self.centre) / (2 * self.scale))) @ self.mass
+    def below(self, lag: np.ndarray) -> np.ndarray:
+        return (0.5 + 0.5 * np.tanh((lag[..., None] - self.centre) / (2 * self.scale))) @ self.mass
 
     def within(self, middle: float, radius: np.ndarray) -> np.ndarray:
         return self.below(middle + radius) - self.below(middle - radius)
@@ -69,63 +77,77 @@ def reach_of(bounds_s: tuple[float, float], hop_s: float) -> float:
     return math.log(min(max((bounds_s[1] - bounds_s[0]) / (2 * hop_s), 0.5), 200))
 
 
-def table(found: list[Candidate], hop_s: float) -> np.ndarray:
-    """The network's input: (reading, feature)."""
-    rows = np.zeros((len(found), len(FEATURES)), np.float32)
+def table(found: list[Candidate], hop_s: float, names: tuple[str, ...] = FEATURES) -> np.ndarray:
+    """The input of a network that reads these features: (candidate, feature)."""
+    rows = np.zeros((len(found), len(names) + 1), np.float32)
     for row, (*_, features) in zip(rows, found, strict=True):
-        row[_places(tuple(features))] = np.fromiter(features.values(), np.float32, len(features))
+        row[_columns(names, tuple(features))] = np.fromiter(features.values(), np.float32, len(features))
     delay, sigma = np.array([each[:2] for each in found]).T / hop_s
-    rows[:, _COLUMNS["sigma"]] = np.log(np.clip(sigma, 1e-5, 10))
     agree = np.abs(delay[:, None] - delay) < _AGREEING_HOPS
-    rows[:, _COLUMNS["agreeing"]] = np.log(agree.sum(axis=1))
-    rows[:, _COLUMNS["doubled"]] = (agree @ rows[:, _METHODS] > 0).sum(axis=1) / 2
-    return rows
+    rows[:, _columns(names, ("sigma", "agreeing", "doubled"))] = np.column_stack(
+        [
+            np.log(np.clip(sigma, 1e-5, 10)),
+            np.log(agree.sum(axis=1)),
+            (agree @ rows[:, _columns(names, _METHODS)] > 0).sum(axis=1) / 2,
+        ]
+    )
+    return rows[:, :-1]
 
 
 @cache
-def _places(names: tuple[str, ...]) -> np.ndarray:
-    return np.array([_COLUMNS[name] for name in names])
+def _columns(names: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
+    """A feature that the network does not read goes to a spare last column."""
+    return np.array([names.index(name) if name in names else len(names) for name in wanted])
+
+
+@lru_cache(maxsize=8)
+def _features_of(session: "onnxruntime.InferenceSession") -> tuple[str, ...]:
+    return tuple(json.loads(session.get_modelmeta().custom_metadata_map.get("recipe", "{}")).get("features", ()))
 
 
 def choose(
-    found: list[Candidate], hop_s: float, *, model: Path | None = None, curve_to_s: float | None = None
+    found: list[Candidate],
+    hop_s: float,
+    bounds_s: tuple[float, float],
+    *,
+    model: Path | None = None,
+    curve: bool = False,
 ) -> Delay:
-    """The likeliest delay and its rivals; with `curve_to_s`, the posterior density out to that lag on each side."""
-    if not found:
+    """The likeliest delay and its rivals; with `curve`, also the posterior density between the bounds.
+
+    A model sees only the kinds of candidate and the features that it was trained on.
+    """
+    session = weights.session(model or SHIPPED_MODEL)
+    if not (kinds := [kind for kind in KINDS if kind in _features_of(session)]):
+        raise StenellaError(f"{model} is not a model from `stenella train delay`.")
+    if not (found := [each for each in found if any(kind in each.features for kind in kinds)]):
         return UNKNOWN
-    posterior = _posterior(found, hop_s, model or SHIPPED_MODEL)
+    log_mass, log_scale, _ = session.run(None, {"readings": table(found, hop_s, _features_of(session))[None]})
+    centre = np.repeat([each.delay_s / hop_s for each in found], log_mass.shape[-1])
+    posterior = Posterior(centre, np.exp(log_scale.ravel(), dtype=float), np.exp(log_mass.ravel(), dtype=float) + 1e-30)
+
+    same = min(_SAME_HOPS, _SAME_SHARE * (bounds_s[1] - bounds_s[0]) / hop_s + 1e-9)
     answers, left = list[Lag](), posterior
     while not answers or (len(answers) < 6 and left.mass.sum() > _LEAST_PROBABILITY):
-        middle, sigma = _likeliest(left)
+        middle, sigma = _likeliest(left, same)
         answers.append(Lag(middle * hop_s, sigma * hop_s, float(left.within(middle, np.array(3 * sigma)))))
         left = left._replace(mass=left.mass * (np.abs(left.centre - middle) > 3 * sigma))
     others = sorted(
         (lag for lag in answers[1:] if lag.probability > _LEAST_PROBABILITY), key=lambda lag: -lag.probability
     )
-    curve = None
-    if curve_to_s:
-        lag_s, step_s = np.linspace(-curve_to_s, curve_to_s, _CURVE_POINTS, retstep=True)
-        curve = Curve(
-            lag_s,
-            (posterior.below((lag_s + step_s / 2) / hop_s) - posterior.below((lag_s - step_s / 2) / hop_s)) / step_s,
-        )
-    return Delay(*answers[0], others=tuple(others), curve=curve)
+    density = None
+    if curve:
+        lag_s, step_s = np.linspace(*bounds_s, _CURVE_POINTS, retstep=True)
+        edges = np.append(lag_s - step_s / 2, lag_s[-1] + step_s / 2) / hop_s
+        density = Curve(lag_s, np.diff(posterior.below(edges)) / step_s)
+    return Delay(*answers[0], others=tuple(others), curve=density)
 
 
-def _posterior(found: list[Candidate], hop_s: float, model: Path) -> Posterior:
-    session = weights.session(model)
-    if [(each.name, each.shape[-1]) for each in session.get_inputs()] != [("readings", len(FEATURES))]:
-        raise StenellaError(f"{model} is not a model from this release's `stenella train delay`. Train it again.")
-    log_mass, log_scale, _ = session.run(None, {"readings": table(found, hop_s)[None]})
-    centre = np.repeat([each.delay_s / hop_s for each in found], log_mass.shape[-1])
-    return Posterior(centre, np.exp(log_scale.ravel(), dtype=float), np.exp(log_mass.ravel(), dtype=float) + 1e-30)
-
-
-def _likeliest(posterior: Posterior) -> tuple[float, float]:
-    """The best reading of the heaviest cluster, and a sigma that covers the cluster's doubts, both in hops."""
+def _likeliest(posterior: Posterior, same: float) -> tuple[float, float]:
+    """The best candidate of the heaviest cluster, and a sigma that covers that cluster's spread, both in hops."""
     centre, scale, mass = posterior
     apart = np.abs(centre[:, None] - centre)
-    cluster = mass * (apart[((apart < _SAME_HOPS) @ (mass / (1 + scale / _SAME_HOPS))).argmax()] < _SAME_HOPS)
+    cluster = mass * (apart[((apart < same) @ (mass / (1 + scale / same))).argmax()] < same)
     middle = float(centre[(np.sqrt(np.hypot(apart, scale)) @ cluster).argmin()])
     own = cluster > 1e-4 * cluster.max()
     covered = Posterior(centre[own], scale[own], cluster[own] / cluster[own].sum()).within(middle, _RADII)

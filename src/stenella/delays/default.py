@@ -1,7 +1,7 @@
-"""The default estimator for clips: a tonal call's delay if there is one, and otherwise that of whatever is shared.
+"""The default estimator for clips: a call's delay if there is one, and otherwise that of whatever is shared.
 
-A quick look at the best ridge settles most clips. Only when that leaves doubt does the search go deep, to fainter
-ridges and to the broadband correlation.
+A quick look at the best ridge settles most clips. Only when that leaves doubt does the search go deep: to fainter
+ridges, to the sounds that the coherence print finds, and to the correlation of the whole clip.
 """
 
 import math
@@ -11,20 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenella.delays import broadband, fine
+from stenella.delays import broadband
 from stenella.delays.chooser import UNKNOWN, Candidate, Features, choose, reach_of
-from stenella.delays.retracing import retraced
-from stenella.delays.search import Heard, Sighting, listen, listen_again, sightings
+from stenella.delays.coherence import CoherencePrint
+from stenella.delays.search import (
+    JointRidge,
+    ToneEvidence,
+    extended,
+    joint_ridges,
+    searched_fully,
+    tone_evidence,
+    without_steady_sound,
+)
+from stenella.delays.template import Template
 from stenella.dsp import prepare
 from stenella.records import Delay
 from stenella.settings.tracing import PRESETS, Scale, scale_for
 
 _SURE, _LIKELY, _SHARP_HOPS, _SHARED_SIGMAS = 0.9, 0.85, 0.03, 9
-_QUICK_NATS = 50  # a fainter call's first sighting is too often noise
+_QUICK_NATS = 50  # a fainter call's best ridge is too often noise
 _PULSED = math.log1p(8)  # a call with this many cells beside its ridge may be better timed as broadband sound
-_LOUD_NATS = 120  # a fainter call may have parts that only the tracer can follow
-_QUICK_SIGHTINGS, _DEEP_SIGHTINGS, _RETRACED_SIGHTINGS = 3, 4, 2
-_FAINTEST_NATS = 14  # noise alone gives a sighting this good in most clips
+_LOUD_NATS = 120  # a fainter call may have parts that only the deep search finds
+_FLAT = math.log(0.1 + 0.6)  # a ridge that deviates by less than 0.6 bins may be a machine's line
+_QUICK_RIDGES, _DEEP_RIDGES, _EXTENDED_RIDGES = 3, 4, 2
+_FAINTEST_NATS = 14  # noise alone gives a ridge this good in most clips
 _FEWEST_HOPS = 8
 _LOWEST_DOLPHIN_RATE_HZ = 16_000
 
@@ -55,7 +65,9 @@ def estimate_delays(
     that are both too faint to compare are still timed.
     """
     clip = Clip(audio, rate_hz, scale, model)
-    anchor = max(range(len(audio)), key=lambda at: clip.heard[at].best_nats) if len(audio) > 2 and clip.heard else 0
+    anchor = (
+        max(range(len(audio)), key=lambda at: clip.evidence[at].best_nats) if len(audio) > 2 and clip.evidence else 0
+    )
     to_first = clip.delay(anchor, 0, max_delay_s) if anchor else Delay(0, 0, 1)
     delays = []
     for channel in range(1, len(audio)):
@@ -73,11 +85,13 @@ def default_scale(rate_hz: float) -> Scale:
     return PRESETS["dolphin"] if rate_hz >= _LOWEST_DOLPHIN_RATE_HZ else scale_for(rate_hz / 50, rate_hz / 2)
 
 
-class Lead(NamedTuple):
-    """A sighting, and the readings of its delay."""
+class Proposal(NamedTuple):
+    """A sound that both channels may hold, and the candidates for its delay."""
 
-    sighting: Sighting
-    readings: list[Candidate]
+    template: Template | None  # none for the whole clip
+    side: int  # the channel, 0 or 1, that the template is of
+    nats: float  # a ridge's log likelihood ratio on both channels
+    candidates: list[Candidate]
 
 
 class Clip:
@@ -95,74 +109,74 @@ class Clip:
         self.band_hz = (scale.low_hz, scale.high_hz) if scale else None
         self.scale = scale or default_scale(rate_hz)
         long_enough = audio.shape[1] >= _FEWEST_HOPS * self.scale.hop_s * rate_hz
-        self.heard = [listen(prepare(each, rate_hz, self.scale)) for each in self.audio] if long_enough else []
+        channels = [without_steady_sound(prepare(each, rate_hz, self.scale)) for each in self.audio if long_enough]
+        self.evidence = [tone_evidence(each) for each in channels]
 
     def delay(self, reference: int, channel: int, max_delay_s: float, curve: bool = False) -> Delay:
-        def chosen(found: list[Candidate]) -> Delay:
-            return choose(found, self.scale.hop_s, model=self.model, curve_to_s=max_delay_s if curve else None)
+        """Arrival at `channel` minus arrival at `reference`."""
+
+        def chosen(proposals: list[Proposal]) -> Delay:
+            found = [each for proposal in proposals for each in proposal.candidates]
+            return choose(found, self.scale.hop_s, (-max_delay_s, max_delay_s), model=self.model, curve=curve)
 
         if not (self.alive[reference] and self.alive[channel]):
             return UNKNOWN
-        if leads := self.tonal(reference, channel, max_delay_s, deep=False):
-            quick = chosen([each for lead in leads for each in lead.readings])
-            if self._settles(reference, channel, leads[0], quick):
+        if proposals := self.quick(reference, channel, max_delay_s):
+            quick = chosen(proposals)
+            if self._settles(reference, channel, proposals[0], quick):
                 return quick
-        leads = self.tonal(reference, channel, max_delay_s, deep=True)
-        return chosen(self.together(reference, channel, max_delay_s, leads))
+        return chosen(self.deep(reference, channel, max_delay_s))
 
-    def tonal(self, reference: int, channel: int, max_delay_s: float, *, deep: bool) -> list[Lead]:
-        """A clear call with its rivals, if there is one; or if `deep`, all that might be a call. The best is first."""
-        if not self.heard:
+    def quick(self, reference: int, channel: int, max_delay_s: float) -> list[Proposal]:
+        """A clear tonal call and its rivals, if there is one. The best is first."""
+        pair = (self.evidence[reference], self.evidence[channel]) if self.evidence else None
+        best = joint_ridges(pair, max_delay_s, seeds=3, traces=2) if pair else []
+        if not (pair and best and best[0].nats > _QUICK_NATS):
             return []
-        pair = (self.heard[reference], self.heard[channel])
-        if deep:
-            pair = (listen_again(pair[0]), listen_again(pair[1]))
-            best = sightings(pair, max_delay_s, scraps=32, traces=10)[:_DEEP_SIGHTINGS]
-            best = [each for each in best if each.nats > _FAINTEST_NATS]
-        elif (best := sightings(pair, max_delay_s, scraps=3, traces=2)) and best[0].nats > _QUICK_NATS:
-            best = [best[0], *(each for each in best if _rivals(each, best[0], self.scale))][:_QUICK_SIGHTINGS]
-        else:
-            return []
-        leads, loudest = [], min(each.best_nats for each in pair)
-        for place, sighting in enumerate(best):
-            context = {
-                "search_nats": math.asinh(sighting.nats / 10) - 1.5,
-                "behind": math.log(best[0].nats / sighting.nats),
-                "unexplained": math.log((loudest + 10) / (sighting.nats / 2 + 10)),
-            }
-            better = None
-            if deep and place < _RETRACED_SIGHTINGS:
-                better = retraced(sighting, pair, self.scale)
-                context["judged"] = -math.log(1.001 - better.confidence) / 3 if better else -1
-                context["machine"] = bool(better and better.kind == "machine")
-            leads.append(_lead(sighting, pair, max_delay_s, context))
-            if better:
-                leads.append(_lead(sighting._replace(contour=better), pair, max_delay_s, context | {"retraced": 1}))
-        return [lead for lead in leads if lead.readings]
+        best = [best[0], *(each for each in best if _rivals(each, best[0], self.scale))][:_QUICK_RIDGES]
+        return _along_ridges(best, pair, max_delay_s)
 
-    def together(self, reference: int, channel: int, max_delay_s: float, leads: list[Lead]) -> list[Candidate]:
-        """The broadband readings, and the tonal ones with what the whole clip says of them."""
+    def deep(self, reference: int, channel: int, max_delay_s: float) -> list[Proposal]:
+        """The whole clip, which is first, and all that might be a call. Each candidate learns what the others say."""
         shared = broadband.correlate(
             self.audio[[reference, channel]], self.rate_hz, max_delay_s, self.scale.hop_s, self.band_hz
         )
-        tonal = (each for lead in leads for each in lead.readings)
-        found = broadband.candidates(shared)
-        found += [each._replace(features=each.features | shared.support(each.delay_s)) for each in tonal]
-        deep = {"deep": 1, "reach": reach_of((-max_delay_s, max_delay_s), self.scale.hop_s)}
-        return [each._replace(features=each.features | deep) for each in found]
+        proposals, coherence, bounds_s = (
+            [Proposal(None, 0, 0, broadband.candidates(shared))],
+            None,
+            (-max_delay_s, max_delay_s),
+        )
+        if self.evidence:
+            pair = searched_fully(self.evidence[reference]), searched_fully(self.evidence[channel])
+            best = joint_ridges(pair, max_delay_s, seeds=32, traces=10)[:_DEEP_RIDGES]
+            best = [each for each in best if each.nats > _FAINTEST_NATS]
+            longer = [extended(each, pair) for each in best[:_EXTENDED_RIDGES] if each.nats > 0.4 * best[0].nats]
+            proposals += _along_ridges(best, pair, max_delay_s) + _along_ridges(longer, pair, max_delay_s, retraced=1)
+            coherence = CoherencePrint(pair[0].channel, pair[1].channel, max_delay_s)
+            for box in coherence.boxes():
+                template = Template(pair[0].channel, box=box)
+                proposals.append(Proposal(template, 0, 0, template.candidates(pair[1].channel, bounds_s)))
 
-    def _settles(self, reference: int, channel: int, lead: Lead, quick: Delay) -> bool:
+        deep = {"deep": 1, "reach": reach_of(bounds_s, self.scale.hop_s)}
+        for proposal in proposals:
+            for each in proposal.candidates:
+                each.features.update(deep, **(coherence.support(each.delay_s) if coherence else {}))
+                each.features.update(shared.support(each.delay_s) if proposal.template else {})
+        return proposals
+
+    def _settles(self, reference: int, channel: int, best: Proposal, quick: Delay) -> bool:
         """Whether a deep search could hardly better a quick look: it is sharp, or there is no more to time it by."""
-        chance = quick.confidence + sum(lag.probability for lag in quick.others)
-        if chance < _LIKELY or lead.readings[0].features["richness"] > _PULSED:
+        features, shared = best.candidates[0].features, quick.confidence + sum(lag.probability for lag in quick.others)
+        if shared < _LIKELY or features["richness"] > _PULSED or features["sweep"] < _FLAT:
             return False
-        sharp_hops = _SHARP_HOPS * (3 if lead.sighting.nats > 8 * _LOUD_NATS else 1)  # so loud a call was traced whole
+        sharp_hops = _SHARP_HOPS * (3 if best.nats > 8 * _LOUD_NATS else 1)  # so loud a call was traced whole
         if quick.confidence > _SURE and quick.sigma_s < sharp_hops * self.scale.hop_s:
             return True
-        if lead.sighting.nats < _LOUD_NATS:
+        if best.nats < _LOUD_NATS:
             return False
-        contour, lag = lead.sighting.contour, round(quick.delay_s * self.rate_hz)
-        first, stop = (round(time_s * self.rate_hz) - lag * lead.sighting.louder for time_s in contour.time_s[[0, -1]])
+        contour, lag = best.template and best.template.contour, round(quick.delay_s * self.rate_hz)
+        assert contour
+        first, stop = (round(time_s * self.rate_hz) - lag * best.side for time_s in contour.time_s[[0, -1]])
         first, stop = max(first, 0, -lag), min(stop, self.audio.shape[1] - max(lag, 0))
         if stop - first < _FEWEST_HOPS * self.scale.hop_s * self.rate_hz:
             return False
@@ -172,16 +186,26 @@ class Clip:
         return broadband.shared_beside(waves, self.rate_hz, 6 * self.scale.hop_s, band_hz) < _SHARED_SIGMAS
 
 
-def _rivals(sighting: Sighting, best: Sighting, scale: Scale) -> bool:
+def _rivals(ridge: JointRidge, best: JointRidge, scale: Scale) -> bool:
     """Whether it is nearly as good at quite another lag, as the next turn of a trill or a second animal is."""
-    return sighting.nats > 0.75 * best.nats and abs(sighting.delay_s - best.delay_s) > 6 * scale.hop_s
+    return ridge.nats > 0.75 * best.nats and abs(ridge.delay_s - best.delay_s) > 6 * scale.hop_s
 
 
-def _lead(sighting: Sighting, pair: tuple[Heard, Heard], max_delay_s: float, context: Features) -> Lead:
-    template = fine.cut_template(pair[sighting.louder].channel, sighting.contour)
-    found = fine.candidates(template, pair[1 - sighting.louder].channel, sighting.lag_s, (-max_delay_s, max_delay_s))
-    sign = -1 if sighting.louder else 1
-    return Lead(sighting, [Candidate(sign * each.delay_s, each.sigma_s, each.features | context) for each in found])
+def _along_ridges(
+    ridges: list[JointRidge], pair: tuple[ToneEvidence, ToneEvidence], max_delay_s: float, **more: float
+) -> list[Proposal]:
+    proposals, loudest = [], min(each.best_nats for each in pair)
+    for ridge in ridges:
+        context: Features = more | {
+            "search_nats": math.asinh(ridge.nats / 10) - 1.5,
+            "behind": math.log(ridges[0].nats / ridge.nats),
+            "unexplained": math.log((loudest + 10) / (ridge.nats / 2 + 10)),
+        }
+        template, sign = Template(pair[ridge.louder].channel, ridge.contour), -1 if ridge.louder else 1
+        found = template.candidates(pair[1 - ridge.louder].channel, (-max_delay_s, max_delay_s), ridge.lag_s)
+        found = [Candidate(sign * each.delay_s, each.sigma_s, each.features | context) for each in found]
+        proposals += [Proposal(template, ridge.louder, ridge.nats, found)] if found else []
+    return proposals
 
 
 def _difference(later: Delay, first: Delay) -> Delay:

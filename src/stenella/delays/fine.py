@@ -1,23 +1,22 @@
 """Fine delays of a tonal call: match a template cut from one hydrophone against another, near given lags."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import fft
 
-from stenella.delays import ambiguity, baseband, clues
+from stenella.delays import ambiguity, baseband, features
 from stenella.delays.ambiguity import LOOSE, REACH, SHAPE, STRETCH_SIGMA, WHOLE, Ambiguity, Match
 from stenella.delays.baseband import PER_HOP, Baseband, Carrier, phasors, power_of
-from stenella.delays.chooser import Candidate, Features, choose, reach_of
-from stenella.delays.echoes import precursors
+from stenella.delays.chooser import Candidate, Features, reach_of
 from stenella.delays.gcc import around_zero
+from stenella.delays.multipath import precursors, unechoed
 from stenella.delays.pooling import Pool, pool_of, pooled_peaks, richness
-from stenella.delays.unechoing import unechoed
 from stenella.dsp import best_run
-from stenella.records import Channel, Contour, Delay
+from stenella.records import Channel, Contour
 
 _MARGIN_HOPS = 16  # around the contour: room for the lags searched, and for a direct path before an echo
 _GATE_HOPS = 2  # by which the template outlasts the contour
@@ -29,7 +28,7 @@ _GROUPS = {"still": WHOLE, "moving": WHOLE, "loose": LOOSE, "shape": SHAPE}
 
 
 @dataclass(frozen=True)
-class Template:
+class TonalTemplate:
     """A call as one hydrophone heard it. Every delay measured from it holds at `middle_s`."""
 
     contour: Contour
@@ -48,18 +47,8 @@ class Template:
         return pool_of(self.excerpt, self.contour)
 
 
-def fine_delay(
-    template: Template, other: Channel, near_s: Sequence[float], bounds_s: tuple[float, float] = (-math.inf, math.inf)
-) -> Delay:
-    """Arrival at `other` minus arrival at the template's hydrophone, sought within 4 hops of each of `near_s`.
-
-    `bounds_s` are the least and greatest delay possible. They also say how far apart the hydrophones are, and so
-    how much Doppler to expect.
-    """
-    return choose([each for lag_s in near_s for each in candidates(template, other, lag_s, bounds_s)], other.hop_s)
-
-
-def cut_template(channel: Channel, contour: Contour) -> Template:
+def cut_template(channel: Channel, contour: Contour) -> TonalTemplate:
+    """Demodulate the sound along a contour, and filter it to the bandwidth that its SNR justifies."""
     hop_s, frames = channel.hop_s, round(contour.duration_s / channel.hop_s) + 1
     hops = fft.next_fast_len(frames + 2 * _MARGIN_HOPS, real=True)
     margin = (hops - frames) // 2
@@ -77,16 +66,18 @@ def cut_template(channel: Channel, contour: Contour) -> Template:
     sounding = best_run(np.minimum(held, 0.2 * held.mean()) - 0.1 * held.mean())
     middle_s = excerpt.start_s + hop_s * (blocks.start + (sounding.start + sounding.stop) / 2)
 
-    features = clues.of_contour(contour, channel) | {
+    own_features = features.of_contour(contour, channel) | {
         "snr": math.log(snr),
         "richness": math.log1p(richness(contour, channel)),
     }
     by_hop = wide.reshape(hops, PER_HOP) / np.float32(math.sqrt(noise))
-    return Template(contour, middle_s, excerpt, carrier, lines, blocks, wave, by_hop, noise, features)
+    return TonalTemplate(contour, middle_s, excerpt, carrier, lines, blocks, wave, by_hop, noise, own_features)
 
 
-def candidates(template: Template, other: Channel, near_s: float, bounds_s: tuple[float, float]) -> list[Candidate]:
-    """Every reading of the delay near one lag, with what the chooser needs to weigh it."""
+def candidates(
+    template: TonalTemplate, other: Channel, near_s: float, bounds_s: tuple[float, float]
+) -> list[Candidate]:
+    """Every candidate for the delay near one lag, with what the chooser needs to weigh it."""
     excerpt = baseband.cut(other, template.excerpt.start_s + near_s, template.excerpt.hops)
     sample_s = other.hop_s / PER_HOP
     lags_s = excerpt.start_s - template.excerpt.start_s + sample_s * np.arange(-REACH, REACH + 1)
@@ -94,21 +85,21 @@ def candidates(template: Template, other: Channel, near_s: float, bounds_s: tupl
     allowed[[0, 1, -2, -1]] = False
     if not (allowed.any() and excerpt.samples.any() and template.wave.any()):
         return []
-    pairing = _Pairing(template, excerpt, allowed, reach_of(bounds_s, other.hop_s))
+    match = _TonalMatch(template, excerpt, allowed, reach_of(bounds_s, other.hop_s))
     found = [
-        *pairing.on_the_ridge(),
-        *pairing.by_onsets(),
-        *pairing.unechoed(),
-        *pairing.pooled(),
-        *pairing.direct_paths(),
+        *match.on_the_ridge(),
+        *match.by_onsets(),
+        *match.unechoed(),
+        *match.pooled(),
+        *match.direct_paths(),
     ]
     return [each for each in found if bounds_s[0] - 2 * sample_s <= each.delay_s <= bounds_s[1] + 2 * sample_s]
 
 
-class _Pairing:
+class _TonalMatch:
     """A template matched against another hydrophone's excerpt."""
 
-    def __init__(self, template: Template, excerpt: Baseband, allowed: np.ndarray, reach: float) -> None:
+    def __init__(self, template: TonalTemplate, excerpt: Baseband, allowed: np.ndarray, reach: float) -> None:
         own, carrier, blocks, contour = template.excerpt, template.carrier, template.blocks, template.contour
         self.template, self.excerpt, self.sample_s = template, excerpt, own.channel.hop_s / PER_HOP
         self.middle = (template.middle_s - own.start_s) / (own.hops * own.channel.hop_s)  # as a share of the excerpt
@@ -139,32 +130,34 @@ class _Pairing:
         own_snr, snr = (max(float(each[blocks].mean()) - 1, 0.02) for each in (own_power, power))
         self.louder = math.sqrt(snr * noise / (own_snr * template.noise))
         self.clean = math.sqrt(snr / (snr + 1))  # the height of a match that only noise spoils
-        (own_onset, own_rise), (onset, rise) = (clues.onset(each, blocks) for each in (template.by_hop, by_hop))
+        (own_onset, own_rise), (onset, rise) = (features.onset(each, blocks) for each in (template.by_hop, by_hop))
         self.onset_lag = round(best.lag) + onset - own_onset
         self.features = {
             "rise": min(own_rise, rise),
             **template.features,
-            **clues.of_levels(own_power, power, blocks),
-            **clues.of_phases(template.by_hop[blocks], by_hop[blocks]),
+            **features.of_levels(own_power, power, blocks),
+            **features.of_phases(template.by_hop[blocks], by_hop[blocks]),
             "tonal": 1,
             "reach": reach,
-            "other_nats": clues.nats_along(contour, excerpt.channel, self._delay_s(best.lag)),
+            "other_nats": features.nats_along(contour, excerpt.channel, self._delay_s(best.lag)),
             "doppler_gain": math.asinh(best.snr * math.log(self.moving.height / self.still.height)),
             "stretch_sigma": math.log(self.moving.stretch_sigma / STRETCH_SIGMA),
         }
 
     def on_the_ridge(self) -> Iterator[Candidate]:
         for kind, match in self.matches:
-            yield self._reading(kind, match)
+            yield self._candidate(kind, match)
         for kind, match in (("still", self.still), ("moving", self.moving)):
             evened = ambiguity.evened(self.surface, match)
-            yield self._reading(
+            yield self._candidate(
                 kind, ambiguity.climb(evened, match.lag, match.stretch, WHOLE, moving=kind == "moving"), evened=1
             )
 
     def by_onsets(self) -> Iterator[Candidate]:
         if self.features["rise"] > 0.7 and abs(self.onset_lag) < 3 * REACH:
-            yield self._reading("onset", self.best._replace(lag=self.onset_lag, sigma=PER_HOP / self.features["rise"]))
+            yield self._candidate(
+                "onset", self.best._replace(lag=self.onset_lag, sigma=PER_HOP / self.features["rise"])
+            )
 
     def unechoed(self) -> Iterator[Candidate]:
         """For a narrow call that is coherent and shows no Doppler, whose near echoes blend with the direct path."""
@@ -181,12 +174,12 @@ class _Pairing:
         lines = self.lines * tilt.astype(np.float32) * phasors(line * (still.lag / (hops * PER_HOP)))
         shift, sigma, misfit = unechoed(template.lines, lines, self.louder, template.carrier, hops, template.blocks)
         match = still._replace(lag=still.lag + min(max(shift, -PER_HOP), PER_HOP), sigma=sigma)
-        yield self._reading(
+        yield self._candidate(
             "unechoed", match, echo_misfit=math.log(max(misfit, 0.05)), moved=math.asinh(abs(shift) / sigma)
         )
 
     def pooled(self) -> Iterator[Candidate]:
-        """Readings from all of the call's cells, when the ridge alone is not sharp and there is more to be had."""
+        """Candidates from all of the call's cells, when the ridge alone is not sharp and there is more to be had."""
         sharp = self.best.sigma < _SHARP and self.best.height > 0.55 * self.clean
         promising = self.features["richness"] > 0.3 or self.features["snr"] > math.log(20)
         if sharp or not promising or not self.template.pool:
@@ -199,7 +192,7 @@ class _Pairing:
                 match = self.moving._replace(
                     lag=peak.lag_s / self.sample_s, stretch=stretch, sigma=peak.sigma_s / self.sample_s
                 )
-                yield self._reading("pooled", match, pooled_snr=math.log(peak.snr), lead=math.log(peak.lead))
+                yield self._candidate("pooled", match, pooled_snr=math.log(peak.snr), lead=math.log(peak.lead))
 
     def direct_paths(self) -> Iterator[Candidate]:
         """Arrivals before the best match's, sought when it is clear and yet leaves some of the sound unexplained."""
@@ -221,10 +214,10 @@ class _Pairing:
         reach = min(_PRECURSOR_HOPS, hops // 2 - 1) * len(cross) // hops
         step_s = duration_s / len(cross)
         for each in precursors(around_zero(cross, reach), *(double[: reach + 1] for double in doubles)):
-            earlier_s = (each.place - reach) * step_s
+            earlier_s = (each.lag - reach) * step_s
             from_onset = self._from_onset(best.lag + earlier_s / self.sample_s)
-            delay_s, sigma_s, features = self._reading("direct", best, from_onset=from_onset, **each.features)
-            yield Candidate(delay_s + earlier_s, sigma_s + 0.05 * step_s, features)
+            delay_s, sigma_s, described = self._candidate("direct", best, from_onset=from_onset, **each.features)
+            yield Candidate(delay_s + earlier_s, sigma_s + 0.05 * step_s, described)
 
     def _from_onset(self, lag: float) -> float:
         return math.asinh(abs(lag - self.onset_lag) / PER_HOP * 2)
@@ -232,9 +225,9 @@ class _Pairing:
     def _delay_s(self, lag: float) -> float:
         return self.excerpt.start_s - self.template.excerpt.start_s + lag * self.sample_s
 
-    def _reading(self, kind: str, match: Match, **more: float) -> Candidate:
+    def _candidate(self, kind: str, match: Match, **more: float) -> Candidate:
         whole, loose, shape, agreement = ambiguity.heights(self.surface, match.lag, match.stretch)
-        features = {
+        own = {
             kind: 1,
             "match_snr": math.log(match.snr),
             "phase_nats": math.asinh(agreement / 5),
@@ -251,13 +244,13 @@ class _Pairing:
             "from_best": math.asinh(abs(match.lag - self.best.lag) * 10),
             "from_moving": math.asinh(abs(match.lag - self.moving.lag) * 10),
         }
-        return Candidate(self._delay_s(match.lag), match.sigma * self.sample_s, self.features | features | more)
+        return Candidate(self._delay_s(match.lag), match.sigma * self.sample_s, self.features | own | more)
 
 
 def _matches(surface: Ambiguity, allowed: np.ndarray) -> list[tuple[str, Match]]:
     matches: list[tuple[str, Match]] = []
-    for kind, places in ambiguity.starts(surface, allowed).items():
-        for lag, stretch in places:
+    for kind, starts in ambiguity.starts(surface, allowed).items():
+        for lag, stretch in starts:
             match = ambiguity.climb(surface, lag, stretch, _GROUPS[kind], moving=kind in ("moving", "loose"))
             if not any(seen == kind and abs(match.lag - each.lag) < each.sigma for seen, each in matches):
                 matches.append((kind, match))

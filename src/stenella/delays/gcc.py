@@ -14,8 +14,6 @@ On one periodogram C is 1 and `scot` equals `phat`, so the last three average th
 A delay turns the cross-spectrum's phase from bin to bin, so `ml` first removes the delay that `scot` finds.
 """
 
-import math
-from functools import lru_cache
 from typing import Literal, get_args
 
 import numpy as np
@@ -44,12 +42,13 @@ def gcc(
 
 def correlation(audio: np.ndarray, reach: int, weighting: Weighting) -> np.ndarray:
     """The weighted correlation of (2, sample) audio at lags of -reach to reach samples."""
-    if weighting in ("xcorr", "phat"):
-        return around_zero(_folded_correlation(audio, audio.shape[1] + reach + 1, whiten=weighting == "phat"), reach)
     size = fft.next_fast_len(audio.shape[1] + reach + 1, real=True)
     first, second = (fft.rfft(_padded(channel, size), overwrite_x=True) for channel in audio)
     cross = second * first.conj()
-    cross *= _averaged_weights(first, second, cross, size, reach, weighting)
+    if weighting == "phat":
+        cross *= _inverse(np.abs(cross))
+    elif weighting != "xcorr":
+        cross *= _averaged_weights(first, second, cross, size, reach, weighting)
     return around_zero(fft.irfft(cross, size), reach)
 
 
@@ -65,34 +64,6 @@ def parabolic_peak(score: np.ndarray, index: int) -> float:
     before, top, after = map(float, score[index - 1 : index + 2])
     bend = 2 * top - before - after
     return index + 0.5 * (after - before) / bend if bend > 0 else float(index)
-
-
-def _folded_correlation(audio: np.ndarray, least_size: int, *, whiten: bool) -> np.ndarray:
-    """A circular correlation by the four-step FFT, whose many short transforms vectorise where one long one does not.
-
-    Its spectra are out of order, which does not matter to a weighting that takes each line alone.
-    """
-    columns = fft.next_fast_len(math.isqrt(least_size))
-    rows = fft.next_fast_len(-(-least_size // columns), real=True)
-
-    def spectrum(channel: np.ndarray) -> np.ndarray:
-        half = fft.rfft(_padded(channel, rows * columns).reshape(rows, columns), axis=0)
-        half *= _twiddles(rows, columns)
-        return fft.fft(half, overwrite_x=True)
-
-    cross = spectrum(audio[0])
-    np.conjugate(cross, out=cross)
-    cross *= spectrum(audio[1])
-    if whiten:
-        cross *= _inverse(np.abs(cross))
-    half = fft.ifft(cross, overwrite_x=True)
-    half *= _twiddles(rows, columns).conj()
-    return fft.irfft(half, rows, axis=0, overwrite_x=True).ravel()
-
-
-@lru_cache(maxsize=1)
-def _twiddles(rows: int, columns: int) -> np.ndarray:
-    return phasors(np.outer(np.arange(rows // 2 + 1), np.arange(columns) / -(rows * columns)))
 
 
 def _padded(channel: np.ndarray, size: int) -> np.ndarray:

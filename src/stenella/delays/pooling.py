@@ -12,7 +12,7 @@ from scipy import fft
 from stenella.delays.baseband import Baseband, power_of, unstretch
 from stenella.delays.gcc import around_zero, parabolic_peak
 from stenella.delays.sliding import peaks
-from stenella.dsp import hann
+from stenella.dsp import hann, istft, stft
 from stenella.records import Channel, Contour
 
 _CELL_SNR = 5  # with as much in both neighbouring frames, which steady noise manages in one cell of 30,000
@@ -28,7 +28,7 @@ class Pool(NamedTuple):
     lines: np.ndarray
 
 
-class Peak(NamedTuple):
+class PooledPeak(NamedTuple):
     lag_s: float  # between the two excerpts' own times
     sigma_s: float
     snr: float
@@ -55,7 +55,7 @@ def pool_of(excerpt: Baseband, contour: Contour) -> Pool | None:
     channel, hop = excerpt.channel, len(excerpt.samples) // excerpt.hops
     time_s = excerpt.start_s + channel.hop_s * np.arange(1, excerpt.hops)
     start, stop = np.searchsorted(time_s, [contour.start_s - 2 * channel.hop_s, contour.end_s + 2 * channel.hop_s])
-    cells = frames_of(excerpt.samples[start * hop : (stop + 1) * hop], hop)
+    cells = stft(excerpt.samples[start * hop : (stop + 1) * hop], hann(2 * hop), hop)
     low, high = math.ceil(channel.band_hz[0] / channel.bin_hz), len(channel.noise) - 1
     gain = np.zeros(cells.shape[1], np.float32)
     gain[low:high] = 1 / np.sqrt(channel.noise[low:high] + 1e-35)
@@ -71,11 +71,6 @@ def pool_of(excerpt: Baseband, contour: Contour) -> Pool | None:
     first = max((lowest - 1) * excerpt.hops // 2, 1)
     lines = spectrum[first : (highest + 2) * excerpt.hops // 2]
     return Pool(first, _evened(lines, excerpt.hops, float(power_of(lines).mean())))
-
-
-def frames_of(samples: np.ndarray, hop: int) -> np.ndarray:
-    """The spectra of Hann frames two hops long: (frame, bin)."""
-    return fft.rfft(np.lib.stride_tricks.sliding_window_view(samples, 2 * hop)[::hop] * hann(2 * hop))
 
 
 def typical_power(power: np.ndarray) -> float:
@@ -99,12 +94,10 @@ def sound_of(cells: np.ndarray, snr: np.ndarray, chosen: tuple[np.ndarray, np.nd
     """The samples that the chosen cells alone make, with their levels evened out."""
     kept = np.zeros_like(cells)
     kept[chosen] = cells[chosen] / np.sqrt(snr[chosen] + _EVEN_SNR)
-    halves = fft.irfft(kept).reshape(len(cells), 2, -1)
-    halves[1:, 0] += halves[:-1, 1]
-    return np.concatenate([halves[:, 0].ravel(), halves[-1, 1]])
+    return istft(kept, cells.shape[1] - 1)
 
 
-def pooled_peaks(pool: Pool, other: Baseband, reach_s: float, stretch: float, middle: float) -> list[Peak]:
+def pooled_peaks(pool: Pool, other: Baseband, reach_s: float, stretch: float, middle: float) -> list[PooledPeak]:
     """The two best peaks of the correlation's envelope, after undoing a stretch about a share `middle` of the way."""
     lines = unstretch(other.band(pool.first, len(pool.lines)), pool.first, stretch, middle)
     cross = _evened(lines, other.hops, 0.1) * pool.lines.conj()
@@ -119,7 +112,7 @@ def pooled_peaks(pool: Pool, other: Baseband, reach_s: float, stretch: float, mi
         snr, bend = top**2 / noise, max(2 - (before + after) / top, 1e-4)
         rival = max((float(envelope[each]) for each in tops if each != at), default=top / 4)
         lag_s = (parabolic_peak(envelope, at) - len(envelope) // 2) * step_s
-        found.append(Peak(lag_s, step_s / math.sqrt(2 * snr * bend), snr, top / rival))
+        found.append(PooledPeak(lag_s, step_s / math.sqrt(2 * snr * bend), snr, top / rival))
     return found
 
 

@@ -41,7 +41,7 @@ def best_ridges(field: np.ndarray, count: int) -> list[Ridge]:
     steps, width = len(field) // 2, field.shape[1]
     best, best_slope = np.zeros((steps + 1, width), np.float32), np.zeros((steps + 1, width), np.int8)
     moves = np.empty((steps, len(_SLOPES), width), np.int8)
-    _climb(field, _BACK, np.zeros((2, (len(_SLOPES) + 2) * width), np.float32), best, best_slope, moves)
+    _forward(field, _BACK, np.zeros((2, (len(_SLOPES) + 2) * width), np.float32), best, best_slope, moves)
 
     blocks = best[1:, _EDGE:-_EDGE].reshape(steps // _TILE_STEPS, _TILE_STEPS, -1, _TILE_BINS).swapaxes(1, 2)
     across = blocks.shape[1]
@@ -54,7 +54,7 @@ def best_ridges(field: np.ndarray, count: int) -> list[Ridge]:
     paths, taken = np.empty((count, len(field)), np.int64), np.full((count, len(field)), _STARTED, np.int8)
     spans = np.empty((count, 2), np.int64)
     visited = np.zeros((steps, width), np.int8)
-    found = _descend(moves, best_slope, _BACK, end_steps, end_bins, visited, paths, taken, spans)
+    found = _backtrack(moves, best_slope, _BACK, end_steps, end_bins, visited, paths, taken, spans)
     ridges = []
     for path, made, (start, stop) in zip(paths, taken, spans[:found].tolist(), strict=False):
         gains = field[np.arange(start, stop), path[start:stop]] - _COSTS[made[start:stop]]
@@ -63,7 +63,7 @@ def best_ridges(field: np.ndarray, count: int) -> list[Ridge]:
 
 
 @kernel
-def _climb(
+def _forward(
     field: np.ndarray, back: np.ndarray, scores: np.ndarray, best: np.ndarray, best_slope: np.ndarray, moves: np.ndarray
 ) -> None:
     """Fill best[step + 1, bin] with the score of the best path that ends there, and `moves` with the way back."""
@@ -94,7 +94,7 @@ def _climb(
 
 
 @kernel
-def _descend(
+def _backtrack(
     moves: np.ndarray,
     best_slope: np.ndarray,
     back: np.ndarray,

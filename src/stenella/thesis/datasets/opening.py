@@ -7,7 +7,8 @@ from typing import Any
 from stenella.errors import StenellaError
 from stenella.recordings import find_audio
 from stenella.recordings.search import Paths, listed
-from stenella.thesis.datasets.noises import read_noises, synthetic_noises
+from stenella.thesis.datasets.noises import synthetic_noises
+from stenella.training.noise import read_noises
 from stenella.thesis.datasets.recipes import RECIPES, changed
 from stenella.thesis.datasets.splits import MadeDataset
 from stenella.thesis.datasets.stored import StoredDataset, read_dataset, write_dataset

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
-from stenella.delays.gcc import around_zero, parabolic_peak
+from stenella.delays.coherence import correlate_bands, magnitudes, sub_bands
+from stenella.delays.gcc import parabolic_peak
 from stenella.dsp import prepare
 from stenella.errors import StenellaError
 from stenella.records import Curve, Delay
@@ -16,7 +16,6 @@ BAND_HZ = (3000.0, 47_000.0)
 _SCALE = Scale(low_hz=BAND_HZ[0], high_hz=BAND_HZ[1], frame_s=0.008)
 _FIRST_BIN, _LAST_BIN = (round(edge_hz * _SCALE.frame_s) for edge_hz in BAND_HZ)
 _LOWEST_RATE_HZ = 11_025
-_NOISE_MAGNITUDE = 1.5  # nine in ten cells of whitened noise are weaker
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,24 +70,4 @@ def tonal_spectrogram(samples: np.ndarray, rate_hz: float, hop_ms: int) -> np.nd
     cells = np.zeros((frames * len(parts), _LAST_BIN - _FIRST_BIN), np.float32)
     for offset, snr in enumerate(parts):
         cells[offset :: len(parts), :bins] = snr[:frames]
-    return np.log(np.maximum(np.sqrt(cells) + np.float32(1 - _NOISE_MAGNITUDE), 1))
-
-
-def sub_bands(bins: int, count: int) -> np.ndarray:
-    """The first bin of each sub-band and the bin after its last: (count, 2). Each overlaps the next by half."""
-    edges = np.linspace(0, bins, count + 2).round().astype(int)
-    return np.column_stack([edges[:-2], edges[2:]])
-
-
-def correlate_bands(sliding: np.ndarray, fixed: np.ndarray, bands: np.ndarray, reach: int) -> np.ndarray:
-    """Equation 4.1, r[i, j] = sum over frames m and the bins n of sub-band j of sliding[m + i, n] fixed[m, n].
-
-    Both are (frame, bin). Past its ends, `sliding` holds each bin's mean. Lags i run from `-reach` to `reach`.
-    """
-    size = fft.next_fast_len(max(len(fixed), reach + 1) + reach, real=True)
-    bins = np.arange(fixed.shape[1])
-    member = ((bands[:, :1] <= bins) & (bins < bands[:, 1:])).astype(np.float32)
-    mean = sliding.mean(axis=0)
-    cross = fft.rfft(sliding - mean, size, axis=0) * fft.rfft(fixed, size, axis=0).conj()
-    varying = around_zero(fft.irfft(member.astype(cross.dtype) @ cross.T, size), reach)
-    return varying.T + member @ (mean * fixed.sum(axis=0))
+    return magnitudes(cells)

@@ -8,20 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from stenella.delays.chooser import FEATURES, Candidate, table
-from stenella.delays.default import Clip, Lead
-from stenella.delays.fine import candidates, cut_template
-from stenella.delays.search import Sighting
+from stenella.delays.chooser import FEATURES, SHIPPED_MODEL, Candidate, table
+from stenella.delays.default import Clip, Proposal
 from stenella.delays.sliding import peaks, slide
+from stenella.delays.template import Template
+from stenella.dsp import prepare
 from stenella.exchange import read_contours
 from stenella.recordings import find_audio
 from stenella.records import Contour
 from stenella.simulation import smooth_noise
-from stenella.thesis.datasets.noises import read_noises
+from stenella.training.delay.boxes import BoxScene, random_box_scene
 from stenella.training.delay.network import Chooser, surprise
 from stenella.training.delay.scenes import DelayScene, random_scene
 from stenella.training.export import export
 from stenella.training.loop import Progress, fit
+from stenella.training.noise import read_noises
+from stenella.whistles.boxes import Box
 
 _NEAR_HOPS = 3  # a set with no reading this near the truth has not found the sound
 _FAR_HOPS, _NEAR_HZ = 1000, 400
@@ -59,8 +61,7 @@ def train_delay(
     noises = [each.samples for each in read_noises(noise)] if noise else []
     scenes = []
     for number in range(examples):
-        rng = np.random.default_rng([seed, number])
-        scenes.append(examples_of(random_scene(rng, shapes, noises), rng))
+        scenes.append(simulated_examples(seed, number, shapes, noises))
         if progress:
             progress(number + 1, examples + steps, np.nan)
     recipe = {
@@ -77,37 +78,49 @@ def train_delay(
     )
 
 
-def examples_of(scene: DelayScene, rng: np.random.Generator) -> list[ChooserExample]:
+def simulated_examples(
+    seed: int, number: int, contours: Sequence[Contour], noises: Sequence[np.ndarray]
+) -> list[ChooserExample]:
+    """Those of one scene. Two in three are of a marked box, which costs a tenth as much as a clip."""
+    rng = np.random.default_rng([seed, number])
+    if number % 3:
+        return _of_box(random_box_scene(rng, noises))
+    return _of_clip(random_scene(rng, contours, noises), rng)
+
+
+def _of_box(scene: BoxScene) -> list[ChooserExample]:
+    own, other = (prepare(each, scene.rate_hz, scene.scale) for each in scene.audio)
+    template = Template(own, box=scene.box)
+    found = template.candidates(other, (-scene.max_delay_s, scene.max_delay_s))
+    return [_example(found, True, scene.delays_s(template.middle_s), own.hop_s)] if found else []
+
+
+def _of_clip(scene: DelayScene, rng: np.random.Generator) -> list[ChooserExample]:
     """A quick look's set, one as `stenella run` would have it, and the deep search's."""
     clip, made = Clip(scene.audio, scene.rate_hz), []
     hop_s = clip.scale.hop_s
-    if leads := clip.tonal(0, 1, scene.max_delay_s, deep=False):
-        found = [each for lead in leads for each in lead.readings]
-        made.append(_example(found, _worthy(leads, scene), scene.delays_s, hop_s))
+    if proposals := clip.quick(0, 1, scene.max_delay_s):
+        found = [each for proposal in proposals for each in proposal.candidates]
+        made.append(_example(found, _on_calls(proposals, scene), scene.delays_s, hop_s))
     if found := _as_in_a_run(scene, clip, rng):
-        made.append(_example(found, np.full(len(found), True), scene.delays_s[:1], hop_s))
-    if min(each.best_nats for each in clip.heard) > _PLAIN_NATS and scene.ship_s is None and rng.random() < 0.6:
+        made.append(_example(found, True, scene.delays_s[:1], hop_s))
+    if min(each.best_nats for each in clip.evidence) > _PLAIN_NATS and scene.ship_s is None and rng.random() < 0.6:
         return made  # the deep search costs three times the rest, and such clips seldom need it
-    leads = clip.tonal(0, 1, scene.max_delay_s, deep=True)
-    if found := clip.together(0, 1, scene.max_delay_s, leads):
-        on_call = _worthy(leads, scene)
-        worthy = np.append(np.full(len(found) - len(on_call), True), on_call | (not scene.calls))
-        # A ship's delay is the answer for a clip whose call is not found, but never the answer for a contour.
+    proposals = clip.deep(0, 1, scene.max_delay_s)
+    if found := [each for proposal in proposals for each in proposal.candidates]:
+        on_call = _on_calls(proposals, scene)
+        # A ship's delay is the answer for a clip whose call is not found, but never the answer for a call.
         if scene.ship_s is not None and not (on_call.any() if scene.calls else scene.delays_s):
-            made.append(_example(found, np.ones_like(worthy), [*scene.delays_s, scene.ship_s], hop_s))
+            made.append(_example(found, True, [*scene.delays_s, scene.ship_s], hop_s))
         else:
-            made.append(_example(found, worthy, scene.delays_s, hop_s))
+            ridges = np.array(["tonal" in each.features for each in found])
+            made.append(_example(found, on_call | ~ridges | (not scene.calls), scene.delays_s, hop_s))
     return made
 
 
-def _worthy(leads: list[Lead], scene: DelayScene) -> np.ndarray:
-    """A reading from a ridge that is not the call earns nothing by chancing on its delay."""
-    return np.array([real for lead in leads for real in [_on_a_call(lead.sighting, scene)] * len(lead.readings)], bool)
-
-
 def _as_in_a_run(scene: DelayScene, clip: Clip, rng: np.random.Generator) -> list[Candidate]:
-    """From a contour traced on one channel alone, a little wrongly and perhaps in part, at the best lags of a slide."""
-    own, other = (each.channel for each in clip.heard)
+    """From a contour traced on one channel alone, a little wrongly and perhaps in part, and perhaps with a box."""
+    own, other = (each.channel for each in clip.evidence)
     if not (traced := scene.traced):
         return []
     ends_s = np.array([traced.start_s, traced.end_s]) + traced.duration_s * rng.random(2) ** 4 * [0.4, -0.4]
@@ -119,16 +132,32 @@ def _as_in_a_run(scene: DelayScene, clip: Clip, rng: np.random.Generator) -> lis
     contour = Contour(time_s, freq_hz + rng.uniform(5, 35) * smooth_noise(rng, time_s, 0.025))
     if slide(contour, own, 0, 0).score[0] < _TRACEABLE_NATS:
         return []
-    template, bounds_s = cut_template(own, contour), (-scene.max_delay_s, scene.max_delay_s)
-    lag_s, score = slide(contour, other, *bounds_s)
+    bounds_s, pulsed = (
+        (-scene.max_delay_s, scene.max_delay_s),
+        bool(scene.calls) and scene.calls[0][0].freq_hz[0] < 2700,
+    )
+    if pulsed or rng.random() < 0.2:
+        below_hz, above_hz = rng.uniform(100, 1000, 2) * (8 if pulsed else 1)
+        box = Box(start_s, end_s, max(freq_hz.min() - below_hz, 500), freq_hz.max() + above_hz)
+        return Template(own, contour, box).candidates(other, bounds_s)
+    template, (lag_s, score) = Template(own, contour), slide(contour, other, *bounds_s)
     best = peaks(score, 1 + (rng.random() < 0.25))
-    return [each for at in best for each in candidates(template, other, lag_s[at], bounds_s)]
+    return [each for index in best for each in template.candidates(other, bounds_s, lag_s[index])]
 
 
-def _on_a_call(sighting: Sighting, scene: DelayScene) -> bool:
-    """Whether a good part of a sighting follows one of a call's harmonics."""
-    time_s, freq_hz = sighting.contour.time_s, sighting.contour.freq_hz
-    for call in (pair[sighting.louder] for pair in scene.calls):
+def _on_calls(proposals: list[Proposal], scene: DelayScene) -> np.ndarray:
+    """Whether each candidate is of a call. One from another ridge earns nothing by chancing on the call's delay."""
+    return np.repeat([_on_a_call(each, scene) for each in proposals], [len(each.candidates) for each in proposals])
+
+
+def _on_a_call(proposal: Proposal, scene: DelayScene) -> bool:
+    """Whether a good part of a ridge follows one of a call's harmonics, or a box gives a call's delay."""
+    if not proposal.template:
+        return False
+    if not (contour := proposal.template.contour):
+        return any(abs(each.delay_s - delay_s) < 3e-4 for each in proposal.candidates for delay_s in scene.delays_s)
+    time_s, freq_hz = contour.time_s, contour.freq_hz
+    for call in (pair[proposal.side] for pair in scene.calls):
         pitch_hz = np.interp(time_s, call.time_s, call.freq_hz)
         near = np.abs(freq_hz - pitch_hz * np.maximum(np.round(freq_hz / pitch_hz), 1)) < _NEAR_HZ
         if np.count_nonzero(near & (time_s > call.start_s) & (time_s < call.end_s + 0.03)) > min(len(time_s) / 3, 20):
@@ -136,7 +165,7 @@ def _on_a_call(sighting: Sighting, scene: DelayScene) -> bool:
     return False
 
 
-def _example(found: list[Candidate], worthy: np.ndarray, truths_s: list[float], hop_s: float) -> ChooserExample:
+def _example(found: list[Candidate], worthy: np.ndarray | bool, truths_s: list[float], hop_s: float) -> ChooserExample:
     apart = np.abs(np.array([each.delay_s for each in found])[:, None] - truths_s).min(axis=1, initial=np.inf) / hop_s
     errors = np.where(worthy, np.minimum(apart, _FAR_HOPS), _FAR_HOPS).astype(np.float32)
     return ChooserExample(table(found, hop_s), errors if errors.min() < _NEAR_HOPS else errors * np.nan)

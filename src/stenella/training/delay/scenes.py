@@ -1,19 +1,21 @@
 """Two-channel clips with known delays, as varied as the default estimator must handle."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from scipy import fft, signal
 
 from stenella import simulation as sim
 from stenella.delays.baseband import phasors
-from stenella.delays.pooling import frames_of
+from stenella.dsp import hann, istft, stft
 from stenella.records import Contour
 from stenella.simulation import log_uniform
+from stenella.simulation.echoes import Sea
 
-_KINDS = {"whistle": 0.62, "pulsed": 0.13, "broadband": 0.14, "unrelated": 0.11}
+_KINDS = {"whistle": 0.56, "brief": 0.16, "pulsed": 0.09, "broadband": 0.08, "unrelated": 0.11}
+_SEAS = {"free": 0.17, "ocean": 0.5, "shelf": 0.15, "bay": 0.13, "harbour": 0.05}
 _NEAR = 0.48  # the share of pairs that are metres apart and not hundreds
 
 
@@ -58,11 +60,11 @@ class _Draft:
 
 def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: Sequence[np.ndarray]) -> DelayScene:
     """`contours` and `noises` are real ones to use beside the simulator's own; either may be empty."""
-    rate_hz = 96_000 if rng.random() < 0.3 else 48_000
-    count = round(rng.choice([0.8, 1.2, 1.6, 2.0]) * rate_hz)
+    rate_hz = 96_000 if rng.random() < 0.15 else 48_000
+    count = round(rng.choice([0.6, 0.8, 1.2, 1.6]) * rate_hz)
     near = rng.random() < _NEAR
     max_delay_s = log_uniform(rng, 0.004, 0.05) if near else rng.uniform(0.05, 0.35) * count / rate_hz
-    *own, ship = _noises(rng, noises, count, rate_hz)
+    *own, ship = backgrounds(rng, noises, count, rate_hz)
     draft = _Draft(rng, rate_hz, max_delay_s, np.array(own), np.zeros((2, count), np.float32))
 
     kind = rng.choice(list(_KINDS), p=list(_KINDS.values()))
@@ -73,21 +75,22 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
         if rng.random() < 0.3:
             ship += _engine_lines(ship, rng, rate_hz)
         for channel in (0, 1):
-            heard = sim.convolve(ship, _harbour(rng, rate_hz))[:count] if reverberant else ship
-            draft.noise[channel] += _shifted(heard * (level / sim.typical_level(heard)), channel * ship_s * rate_hz)
+            heard = sim.convolve(ship, _response(rng, rate_hz, "harbour"))[:count] if reverberant else ship
+            draft.noise[channel] += shifted(heard * (level / sim.typical_level(heard)), channel * ship_s * rate_hz)
         if rng.random() < (0.15 if kind in ("whistle", "pulsed") else 0.5):  # another machine, somewhere else
             lines, lines_s = _engine_lines(draft.noise[0], rng, rate_hz), draft.delay_s()
             for channel in (0, 1):
-                response = _harbour(rng, rate_hz)
-                heard = sim.convolve(lines, response / np.linalg.norm(response))[:count]
-                draft.noise[channel] += _shifted(heard, channel * lines_s * rate_hz)
+                heard = sim.convolve(lines, _response(rng, rate_hz, "harbour"))[:count]
+                draft.noise[channel] += shifted(heard, channel * lines_s * rate_hz)
 
     if kind == "whistle":
         snr_db = rng.uniform(1.5, 9) if rng.random() < 0.55 else rng.uniform(9, 36)
-        _add_whistle(draft, contour := _shape(rng, contours, rate_hz), snr_db)
+        _add_whistle(draft, contour := _shape(rng, contours, rate_hz, 0.7 * count / rate_hz), snr_db)
         if rng.random() < 0.12:  # a second animal, perhaps with a whistle of the same shape
-            other = sim.vary_contour(contour, rng, 0.05) if rng.random() < 0.5 else _shape(rng, contours, rate_hz)
+            other = sim.vary_contour(contour, rng, 0.05) if rng.random() < 0.5 else _shape(rng, contours, rate_hz, 0.4)
             _add_whistle(draft, other, snr_db + rng.uniform(-8, 4))
+    elif kind == "brief":
+        _add_whistle(draft, _brief_shape(rng, rate_hz), rng.uniform(8, 30))
     elif kind == "pulsed":
         _add_pulsed_call(draft)
     elif kind == "broadband" and (ship_s is None or rng.random() < 0.5):
@@ -97,12 +100,28 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
     elif kind == "unrelated":
         _add_unrelated(draft, contours)
 
+    if rng.random() < 0.22:
+        _add_steady_sound(draft)
     audio = draft.noise + draft.sound
     if rng.random() < 0.08:
         audio[1] *= -1
     if rng.random() < (0.4 if kind in ("pulsed", "broadband") else 0.04):
-        audio = _compressed(audio, rng, rng.uniform(0.8 if kind == "whistle" else 0.45, 0.9))
+        audio = _compressed(audio, rng, rng.uniform(0.8 if kind in ("whistle", "brief") else 0.45, 0.9))
     return DelayScene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, draft.traced, ship_s)
+
+
+def _add_steady_sound(draft: _Draft) -> None:
+    """Tones and a band of hiss that last throughout, which have no delay. Hum is the same on both channels."""
+    rng, count = draft.rng, draft.noise.shape[1]
+    for _ in range(rng.integers(1, 4)):
+        freq, level = log_uniform(rng, 0.005, 0.4), log_uniform(rng, 0.1, 4)
+        phases = rng.random((2, 1)) * (rng.random() < 0.7)
+        draft.noise += phasors(freq * np.arange(count) + phases).real * level * rng.lognormal(0, 0.3, (2, 1))
+    if rng.random() < 0.6:
+        low, level = log_uniform(rng, 0.02, 0.3), log_uniform(rng, 0.3, 3)
+        band = signal.butter(2, (low, low * rng.uniform(1.03, 1.5)), "band", fs=1, output="sos")
+        hiss = signal.sosfilt(band, rng.standard_normal((2, count)))
+        draft.noise += level * hiss / hiss.std()
 
 
 def _engine_lines(noise: np.ndarray, rng: np.random.Generator, rate_hz: float) -> np.ndarray:
@@ -120,37 +139,65 @@ def _engine_lines(noise: np.ndarray, rng: np.random.Generator, rate_hz: float) -
 
 def _compressed(audio: np.ndarray, rng: np.random.Generator, top: float) -> np.ndarray:
     """As by a lossy codec: nothing above a share `top` of the band, and below that, holes whose edges ring as tones."""
-    frames = np.stack([frames_of(np.pad(channel, (512, 1024)), 512) for channel in audio])
+    frames = stft(np.pad(audio, ((0, 0), (512, 1024))), hann(1024), 512)
     bands = np.arange(frames.shape[2]) // rng.integers(6, 16)
     dropped = np.interp(np.linspace(0, 1, bands[-1] + 1), [top * rng.uniform(0.55, 0.95), top], [0, 1])
     dropped = dropped ** rng.lognormal(0, 1, len(dropped))
     draws = rng.random((rng.integers(1, 3), frames.shape[1] // 4 + 1, len(dropped))).repeat(4, axis=1)
-    halves = fft.irfft(frames * np.where(draws[:, : frames.shape[1]] < dropped, 1e-4, 1)[..., bands].astype(np.float32))
-    return (halves[:, :-1, 512:] + halves[:, 1:, :512]).reshape(2, -1)[:, : audio.shape[1]]
+    gains = np.where(draws[:, : frames.shape[1]] < dropped, 1e-4, 1)[..., bands].astype(np.float32)
+    return istft(frames * gains, 512)[:, 512 : 512 + audio.shape[1]]
 
 
-def _noises(rng: np.random.Generator, clips: Sequence[np.ndarray], count: int, rate_hz: float) -> list[np.ndarray]:
-    """Three that have nothing in common. Recordings are played at the scene's rate, whatever their own."""
+def backgrounds(rng: np.random.Generator, clips: Sequence[np.ndarray], count: int, rate_hz: float) -> list[np.ndarray]:
+    """Three that have nothing in common. Recordings are played at the scene's rate, whatever their own.
+
+    For variety, some are played backwards and some have their spectrum turned upside down.
+    """
     if len(clips) < 3 or rng.random() < 0.15:
         return [sim.sea_noise(rng, count, rate_hz) for _ in range(3)]
-    return [sim.excerpt([clips[at]], rng, count) for at in rng.choice(len(clips), 3, replace=False)]
+    noises = [sim.excerpt([clips[at]], rng, count) for at in rng.choice(len(clips), 3, replace=False)]
+    for noise in noises:
+        noise[::2] *= -1 if rng.random() < 0.25 else 1
+    return [noise[::-1] if rng.random() < 0.2 else noise for noise in noises]
 
 
-def _shape(rng: np.random.Generator, contours: Sequence[Contour], rate_hz: float) -> Contour:
+def _shape(rng: np.random.Generator, contours: Sequence[Contour], rate_hz: float, longest_s: float) -> Contour:
     top_hz = 0.42 * rate_hz
     if contours and rng.random() < 0.55:
         traced = sim.resample_contour(contours[int(rng.integers(len(contours)))])
-        points = min(round(log_uniform(rng, 0.09, 0.8) / 0.002), len(traced.time_s))
+        points = min(round(log_uniform(rng, 0.09, longest_s) / 0.002), len(traced.time_s))
         part = slice(first := rng.integers(len(traced.time_s) - points + 1), first + points)
         higher = min(log_uniform(rng, 0.6, 1.5), top_hz / traced.freq_hz[part].max())
         contour = sim.scale_contour(Contour(traced.time_s[part], traced.freq_hz[part]), start_s=0, higher=higher)
     elif rng.random() < 0.12:  # a regular trill, whose every turn fits the next
-        time_s = np.arange(0, rng.uniform(0.2, 0.7), 0.002)
+        time_s = np.arange(0, rng.uniform(0.2, longest_s), 0.002)
         turns = log_uniform(rng, 150, 1200) * np.sin(2 * np.pi * log_uniform(rng, 6, 30) * time_s + rng.uniform(0, 7))
         contour = Contour(time_s, rng.uniform(5000, 16_000) + turns + rng.normal(0, 1500) * rng.integers(2) * time_s)
     else:
-        contour = sim.random_contour(rng, duration_s=(0.09, 0.9), band_hz=(3500, min(top_hz, 30_000)))
+        contour = sim.random_contour(rng, duration_s=(0.09, longest_s), band_hz=(3500, min(top_hz, 30_000)))
     return sim.roughen_contour(contour, rng, log_uniform(rng, 0.01, 0.08), 35) if rng.random() < 0.4 else contour
+
+
+def _brief_shape(rng: np.random.Generator, rate_hz: float) -> Contour:
+    """A chirp or a trill of 15 to 150 ms, which may be far too steep for a ridge."""
+    time_s = np.arange(0, log_uniform(rng, 0.015, 0.15), 0.0005)
+    share, middle_hz = time_s / time_s[-1] - 0.5, rng.uniform(0.12, 0.35) * rate_hz
+    freq_hz = middle_hz + rng.choice([-1, 1]) * log_uniform(rng, 500, 9000) * (share + rng.normal(0, 0.6) * share**2)
+    if rng.random() < 0.35:
+        turns = np.sin(2 * np.pi * log_uniform(rng, 15, 90) * time_s + rng.uniform(0, 7))
+        freq_hz = middle_hz + log_uniform(rng, 200, 2000) * turns + 0.2 * (freq_hz - middle_hz)
+    return Contour(time_s, freq_hz.clip(3000, 0.44 * rate_hz))
+
+
+def random_sea(rng: np.random.Generator) -> Callable[[float], np.ndarray]:
+    """A kind of site, as a function from the sample rate to one more path's impulse response there, of unit energy."""
+    sea = rng.choice(list(_SEAS), p=list(_SEAS.values()))
+    return lambda rate_hz: np.ones(1, np.float32) if sea == "free" else _response(rng, rate_hz, sea)
+
+
+def _response(rng: np.random.Generator, rate_hz: float, sea: Sea | None) -> np.ndarray:
+    response = sim.random_echoes(rng, rate_hz, sea=sea)
+    return response / np.linalg.norm(response)
 
 
 def _voice(rng: np.random.Generator, contour: Contour) -> sim.Voice:
@@ -164,7 +211,7 @@ def _voice(rng: np.random.Generator, contour: Contour) -> sim.Voice:
 def _add_whistle(draft: _Draft, contour: Contour, snr_db: float) -> None:
     rng, delay_s = draft.rng, draft.delay_s()
     voice, start_s = _voice(rng, contour), draft.start_s(contour.duration_s, delay_s)
-    sea = rng.choice(["free", "shallow", "any"], p=[0.25, 0.45, 0.3])
+    sea = random_sea(rng)
     # Hydrophones close together see an animal from one direction, and so with nearly the same Doppler.
     moving = rng.random() < (0.65 if draft.max_delay_s > 0.05 else 0.15)
     speed = moving * log_uniform(rng, 0.4, 3.5) / 1500
@@ -174,11 +221,8 @@ def _add_whistle(draft: _Draft, contour: Contour, snr_db: float) -> None:
     for channel, louder_db in enumerate((uneven_db, 0) if rng.random() < 0.8 else (0, uneven_db)):
         heard = sim.fade(voice, rng, own_fading_db) if own_fading_db else voice
         heard = sim.wander(heard, rng, wander, log_uniform(rng, 0.04, 0.3)) if wander else heard
-        response = {"free": None, "shallow": _shallows, "any": sim.random_echoes}[sea]
         arrival_s, stretch = start_s + channel * delay_s, 1 + speed * rng.normal()
-        _add_voice(
-            draft, channel, heard, arrival_s, stretch, response and response(rng, draft.rate_hz), snr_db + louder_db
-        )
+        _add_voice(draft, channel, heard, arrival_s, stretch, sea(draft.rate_hz), snr_db + louder_db)
     draft.note(contour, start_s, delay_s)
 
 
@@ -188,37 +232,17 @@ def _add_voice(
     voice: sim.Voice,
     start_s: float,
     stretch: float,
-    response: np.ndarray | None,
+    response: np.ndarray,
     snr_db: float,
 ) -> None:
     first, sound = sim.sound_of(voice, draft.rate_hz, delay_s=start_s, stretch=stretch)
-    if response is not None:
-        sound = sim.convolve(sound, response / np.linalg.norm(response))
+    sound = sim.convolve(sound, response)
     loudest = 1 + int(np.square(voice.levels).sum(axis=1).argmax())
     along = Contour(voice.time_s + start_s, loudest * voice.freq_hz)
     if channel == 0 and draft.traced is None:
         draft.traced = along
     gain = sim.gain_for_snr(draft.noise[channel, :24_000], draft.rate_hz, along, snr_db)
     sim.mix_in(draft.sound[channel], first, sound, gain / np.sqrt(np.mean(voice.levels[loudest - 1] ** 2) / 2))
-
-
-def _shallows(rng: np.random.Generator, rate_hz: float) -> np.ndarray:
-    """A strong surface echo and a weak one from the bottom. One time in twenty the surface's is the louder."""
-    response = np.zeros(int(0.2 * rate_hz), np.float32)
-    tail = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-30, -9), decay_s=rng.uniform(0.01, 0.045))
-    response[: len(tail)] = tail
-    surface_s = rng.uniform(0.001, 0.025) if rng.random() < 0.6 else log_uniform(rng, 0.0003, 0.05)
-    response[round(surface_s * rate_hz)] -= rng.uniform(0.25, 0.85) if rng.random() < 0.95 else rng.uniform(1, 2)
-    response[round(rng.uniform(0.015, 0.19) * rate_hz)] += rng.uniform(0, 0.4)
-    return response
-
-
-def _harbour(rng: np.random.Generator, rate_hz: float) -> np.ndarray:
-    """Many early reflections, and reverberation that may outweigh the direct path."""
-    response = sim.diffuse_tail(rng, rate_hz, level_db=rng.uniform(-6, 12), decay_s=log_uniform(rng, 0.01, 0.1))
-    for _ in range(rng.integers(1, 6)):
-        response[round(log_uniform(rng, 0.0002, 0.015) * rate_hz)] += rng.normal(0, 0.4)
-    return response
 
 
 def _add_pulsed_call(draft: _Draft) -> None:
@@ -232,15 +256,15 @@ def _add_pulsed_call(draft: _Draft) -> None:
     voice = sim.make_voice(contour, rng, harmonics=tuple(levels[1:] / levels[0]), fading_db=rng.uniform(1, 5))
     voice = sim.wander(sim.fade(voice, rng, 4), rng, log_uniform(rng, 0.02, 0.5), 0.01)
     start_s, snr_db = draft.start_s(contour.duration_s, delay_s), rng.uniform(4, 32)
-    response = _harbour if rng.random() < 0.7 else sim.random_echoes
+    sea: Sea | None = "harbour" if rng.random() < 0.5 else None
     speed = log_uniform(rng, 0.01, 2) / 1500 * min(draft.max_delay_s / 0.1, 1)
     rasp = _rasp(draft, start_s, contour.duration_s) * 10 ** ((snr_db - rng.uniform(10, 35)) / 20)
     for channel in (0, 1):
         arrival_s, stretch = start_s + channel * delay_s, 1 + speed * rng.normal()
-        echoes = response(rng, draft.rate_hz)
+        echoes = _response(rng, draft.rate_hz, sea)
         _add_voice(draft, channel, voice, arrival_s, stretch, echoes, snr_db + rng.normal(0, 2))
-        heard = sim.convolve(rasp, echoes / np.linalg.norm(echoes))[: len(rasp)]
-        draft.sound[channel] += _shifted(heard, channel * delay_s * draft.rate_hz)
+        heard = sim.convolve(rasp, echoes)[: len(rasp)]
+        draft.sound[channel] += shifted(heard, channel * delay_s * draft.rate_hz)
     draft.note(contour, start_s, delay_s)
 
 
@@ -271,10 +295,10 @@ def _broadband_sound(draft: _Draft) -> np.ndarray:
 
 def _add_broadband(draft: _Draft) -> None:
     rng, delay_s, sound = draft.rng, draft.delay_s(), _broadband_sound(draft)
-    response = (None, _shallows, sim.random_echoes, _harbour)[rng.choice(4, p=[0.4, 0.3, 0.2, 0.1])]
+    sea = random_sea(rng)
     for channel in (0, 1):
-        heard = sim.convolve(sound, response(rng, draft.rate_hz))[: len(sound)] if response else sound
-        draft.sound[channel] += _shifted(heard, channel * delay_s * draft.rate_hz)
+        heard = sim.convolve(sound, sea(draft.rate_hz))[: len(sound)]
+        draft.sound[channel] += shifted(heard, channel * delay_s * draft.rate_hz)
     draft.delays_s.append(delay_s)
 
 
@@ -286,20 +310,24 @@ def _add_unrelated(draft: _Draft, contours: Sequence[Contour]) -> None:
         draft.sound += [_broadband_sound(draft), _broadband_sound(draft)]
     if kind in ("broadband", "nothing"):
         return
-    contour, delay_s, snr_db = _shape(rng, contours, draft.rate_hz), draft.delay_s(), rng.uniform(6, 28)
+
+    def shape() -> Contour:
+        return _brief_shape(rng, draft.rate_hz) if rng.random() < 0.2 else _shape(rng, contours, draft.rate_hz, 0.5)
+
+    contour, delay_s, snr_db = shape(), draft.delay_s(), rng.uniform(6, 28)
     start_s = draft.start_s(contour.duration_s, delay_s)
     for channel in (int(rng.integers(2)),) if kind == "one" else (0, 1):
-        response = _shallows(rng, draft.rate_hz) if rng.random() < 0.7 else None
+        response = random_sea(rng)(draft.rate_hz)
         _add_voice(draft, channel, _voice(rng, contour), start_s + channel * delay_s, 1, response, snr_db)
         if kind == "alike":
             contour = sim.vary_contour(contour, rng, log_uniform(rng, 0.015, 0.15))
         else:  # at a pitch where the two cross, which is the harder case
-            other = _shape(rng, contours, draft.rate_hz)
+            other = shape()
             higher = rng.choice(contour.freq_hz) / rng.choice(other.freq_hz)
             contour = sim.scale_contour(other, higher=min(higher, 0.45 * draft.rate_hz / other.freq_hz.max()))
 
 
-def _shifted(sound: np.ndarray, samples: float) -> np.ndarray:
+def shifted(sound: np.ndarray, samples: float) -> np.ndarray:
     """Later by any number of samples. What leaves at one end comes back at the other, far beyond any lag searched."""
     if not samples:
         return sound

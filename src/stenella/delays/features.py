@@ -1,4 +1,4 @@
-"""Signs that a ridge is a real call, and the same call on both hydrophones, as features for the chooser."""
+"""The chooser's features of a tonal call: whether its ridge is real, and the same on both hydrophones."""
 
 import math
 
