@@ -18,7 +18,7 @@ from stenella.delays.registry import ESTIMATORS
 from stenella.exchange import read_contours
 from stenella.recordings import find_audio
 from stenella.records import Contour
-from stenella.thesis.datasets.noises import read_noises
+from stenella.training.noise import read_noises
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 RATE_HZ, MAX_DELAY_S = 96_000, 0.625

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from stenella import simulation as sim
-from stenella.delays.fine import cut_template, fine_delay
 from stenella.delays.sliding import peaks, slide
+from stenella.delays.template import Template
 from stenella.dsp import prepare
 from stenella.records import Contour
 from stenella.settings.tracing import PRESETS
@@ -36,10 +36,10 @@ def test_peaks_are_apart_and_never_on_a_slope():
 
 @pytest.mark.parametrize("rate_hz", [48_000, 96_000])
 def test_the_delay_holds_at_the_middle_of_the_call_whatever_the_other_recorders_rate(rate_hz):
-    template = cut_template(hydrophone(1), ARCH)
+    template = Template(hydrophone(1), ARCH)
     other = hydrophone(2, delay_s=-0.2345678, stretch=1.003, rate_hz=rate_hz, start_s=99.9871)
 
-    found = fine_delay(template, other, [-0.228])
+    found = template.delay(other, (-1, 1), -0.228)
 
     assert template.middle_s == pytest.approx(101.249, abs=0.008)
     assert found.delay_s == pytest.approx(-0.2345678 + 0.003 * (template.middle_s - 101.249), abs=1e-5)
@@ -49,14 +49,14 @@ def test_the_delay_holds_at_the_middle_of_the_call_whatever_the_other_recorders_
 def test_another_rendition_of_a_signature_whistle_is_not_taken_for_it():
     again = sim.scale_contour(ARCH, slower=1.05, higher=1.015)
 
-    found = fine_delay(cut_template(hydrophone(1), ARCH), hydrophone(2, contour=again), [0.0, 0.012])
+    found = Template(hydrophone(1), ARCH).delay(hydrophone(2, contour=again), (-1, 1))
 
     assert found.confidence < 0.5
 
 
 def test_lags_outside_the_channel_or_the_bounds_give_no_delay():
-    template, other = cut_template(hydrophone(1), ARCH), hydrophone(2)
+    template, other = Template(hydrophone(1), ARCH), hydrophone(2)
 
-    for found in (fine_delay(template, other, [50]), fine_delay(template, other, [0.5], (-0.1, 0.1))):
+    for found in (template.delay(other, (-99, 99), 50), template.delay(other, (-0.1, 0.1), 0.5)):
         assert np.isnan(found.delay_s)
         assert found.confidence == 0

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from stenella.delays.evidence import contrast, sum_along
 from stenella.delays.ridges import best_ridges, padded
+from stenella.delays.sliding import _sum_along, contrast
 
 
 @given(st.floats(-3, 3), st.integers(0, 20))
@@ -35,7 +35,7 @@ def test_evidence_is_the_likelihood_ratio_of_a_tone_at_3_db():
     snr = np.repeat(np.linspace(0, 10, 50, dtype=np.float32)[:, None], 2, axis=1)
     found = np.zeros(50, np.float32)
 
-    sum_along(snr, 0, np.zeros(1), found)
+    _sum_along(snr, 0, np.zeros(1), found)
 
     assert found == pytest.approx(np.log(special.i0(2 * np.sqrt(2 * snr[:, 0]))) - 2, abs=0.15)
 

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from stenella.calls.neighbours import neighbours
+from stenella.delays.registry import Estimator, chooser_of, is_default
 from stenella.delays.sliding import slide
-from stenella.records import Channel, Contour, Curve
+from stenella.delays.template import Template
+from stenella.records import Channel, Contour, Curve, Delay
 from stenella.site.geometry import Site
 
 _ACROSS_BINS = np.arange(-2, 3)[:, None]  # the main lobe of a Hann window
@@ -18,8 +20,8 @@ _LOUDEST_SNR = 6.0
 
 
 class ArrayView:
-    def __init__(self, channels: Sequence[Channel | None], site: Site) -> None:
-        self.site = site
+    def __init__(self, channels: Sequence[Channel | None], site: Site, method: Estimator) -> None:
+        self.site, self._method = site, method
         self.live = {hydrophone: channel for hydrophone, channel in enumerate(channels) if channel is not None}
         first = next(iter(self.live.values()))
         self.hop_s = first.hop_s
@@ -28,6 +30,12 @@ class ArrayView:
         self.neighbours = neighbours(self.greatest_s, np.array([channel is not None for channel in channels]))
         self.reach_s = float(self.greatest_s.max())
         self._explained = {hydrophone: np.zeros(channel.snr.shape, bool) for hydrophone, channel in self.live.items()}
+
+    def delay(self, template: Template, hydrophone: int, bounds_s: tuple[float, float], near_s: float | None) -> Delay:
+        """Time a sound on a hydrophone by the run's method: near a coarse lag, or anywhere within the bounds."""
+        if is_default(self._method):
+            return template.delay(self.live[hydrophone], bounds_s, near_s, model=chooser_of(self._method))
+        return template.delay_by(self._method, self.live[hydrophone], bounds_s, near_s)
 
     def explain(self, hydrophone: int, time_s: np.ndarray, bins: np.ndarray) -> None:
         """Blank a call's arrival, so that no similar call is taken for it."""
@@ -48,6 +56,6 @@ class ArrayView:
 
 
 def cells(channel: Channel, time_s: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """Return the places of points in the flattened spectrogram. Those above a slow recorder's band take its top."""
+    """Return the indices of points in the flattened spectrogram. Those above a slow recorder's band take its top."""
     width, frames = channel.snr.shape[1], np.rint((time_s - channel.start_s) / channel.hop_s)
     return (frames * width + np.minimum(np.rint(bins), width - 1)).astype(int)

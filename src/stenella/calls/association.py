@@ -10,11 +10,15 @@ import numpy as np
 
 from stenella.calls.array_view import ArrayView
 from stenella.calls.hypotheses import GAP_HOPS, CallHypothesis, offset_if_same
+from stenella.calls.marked import marked_calls
 from stenella.calls.search import Search
-from stenella.calls.support import echo_lag_s, heard_part, plainly_at
-from stenella.calls.traces import FEWEST_POINTS, Traces
+from stenella.calls.support import confirmed_part, echo_lag_s, matches_lags
+from stenella.calls.traces import FEWEST_POINTS, FREE, Traces
+from stenella.delays.registry import Method, estimator
 from stenella.records import Call, Channel, Contour, Kind, Lag
+from stenella.settings.tracing import MIN_CONFIDENCE
 from stenella.site.geometry import Site
+from stenella.whistles.boxes import Box
 
 _LONGEST_PING_HOPS = 500  # a longer machine sound is an engine's line, which has no delay to speak of
 _MOSTLY = 0.7  # a contour of which less was heard elsewhere is split, and its parts are measured afresh
@@ -22,40 +26,59 @@ _MOSTLY = 0.7  # a contour of which less was heard elsewhere is split, and its p
 # search. A clear contour may be a companion's a few metres away, which only its fine delays can show.
 _SCRAP, _CLEAR = 35.0, 100.0
 _FAINTEST_HINT = 8.0
-_CONFIRMING, _CONFIRMED = 3, 0.8  # how many other hydrophones must hear a hint, and how surely
+_CONFIRMING, _CONFIRMED = 3, 0.8  # how many other hydrophones must hear a hint, and with what probability
 
 Contours = Sequence[Sequence[Contour]]  # by hydrophone
 
 
 def find_calls(
-    channels: Sequence[Channel | None], contours: list[list[Contour]], site: Site, hints: Contours = ()
+    channels: Sequence[Channel | None],
+    contours: list[list[Contour]],
+    site: Site,
+    hints: Contours = (),
+    method: Method = "default",
+    *,
+    min_confidence: float = MIN_CONFIDENCE,
 ) -> list[Call]:
     """Return the calls that two or more hydrophones heard in one span, in order of their starts.
 
-    No contour is in two calls, and one that no other hydrophone heard is in none. `hints` are ridges too brief or
-    blurred to be reported as contours. One that three other hydrophones confirm makes a call. If that call has no
-    other contour, the hint is appended to its hydrophone's `contours`.
+    No contour is in two calls, and one that no other hydrophone heard is in none. `method` measures the delays: a
+    name, a model file or a function, as for `stenella.delays.registry.estimator`.
+
+    `hints` are ridges too brief or blurred to be reported as contours, and a contour under `min_confidence` counts as
+    one. A hint that three other hydrophones confirm makes a call. It is then appended to its hydrophone's `contours`
+    if the call has no other contour, or else the call's contour takes the confidence of that confirmation.
     """
     if not (any(contours) or any(hints)):
         return []
-    association = _Association(ArrayView(channels, site), contours)
+    view = ArrayView(channels, site, estimator(method))
+    association = _Association(view, contours, min_confidence)
     association.follow_contours()
-    if len(association.view.live) > _CONFIRMING:
+    if len(view.live) > _CONFIRMING:
         association.follow_hints(hints)
-    return association.calls(contours)
+    association.merge_linked()
+    return sorted(association.calls(contours) + marked_calls(view, contours), key=lambda call: call.start_s)
 
 
 class _Association:
-    def __init__(self, view: ArrayView, contours: Contours) -> None:
-        self.view = view
+    def __init__(self, view: ArrayView, contours: Contours, min_confidence: float) -> None:
+        self.view, self.min_confidence = view, min_confidence
         self.traces = {hydrophone: Traces(channel, contours[hydrophone]) for hydrophone, channel in view.live.items()}
         self.sounds: dict[int, CallHypothesis] = {}  # by the number with which each owns points
         self.waiting: list[tuple[float, int, int, int]] = []
+        self.weak: list[tuple[int, slice]] = []
+        self.searched: set[tuple[int, int]] = set()  # pulsed calls, by hydrophone and main contour
 
     def follow_contours(self) -> None:
         for hydrophone, traces in self.traces.items():
-            for points in traces.wholes():
-                self._queue(hydrophone, points)
+            for contour, points in zip(traces.contours, traces.wholes(), strict=True):
+                main = traces.contours[traces.main_of(points)]
+                if contour is main and contour.kind == "pulsed" and len(traces.group(points)) > 1:
+                    continue  # its line is the pulse rate, on which there may be no sound
+                if main.confidence >= self.min_confidence:
+                    self._queue(hydrophone, points)
+                elif contour is main:
+                    self.weak.append((hydrophone, points))
         while self.waiting:
             _, hydrophone, start, stop = heapq.heappop(self.waiting)
             parts = self.traces[hydrophone].free_parts(slice(start, stop))
@@ -65,19 +88,34 @@ class _Association:
                 self._queue(hydrophone, part)
 
     def follow_hints(self, hints: Contours) -> None:
-        found = []
+        found = [
+            (traces.strength(points), hydrophone, traces.contour(points))
+            for hydrophone, points in self.weak
+            if (traces := self.traces[hydrophone]).free_parts(points) == [points]
+        ]
         for hydrophone, ridges in enumerate(hints):
-            if alone := [ridge for ridge in ridges if not self._amid(hydrophone, ridge)]:
+            if alone := [ridge for ridge in ridges if not self._adjoining(hydrophone, ridge)]:
                 traces = Traces(self.view.live[hydrophone], alone)
                 found += [(traces.strength(points), hydrophone, traces.contour(points)) for points in traces.wholes()]
         for strength, hydrophone, seed in sorted(found, key=lambda hint: -hint[0]):
-            if strength >= _FAINTEST_HINT and not self._amid(hydrophone, seed):
+            if strength >= _FAINTEST_HINT and not self._adjoining(hydrophone, seed):
                 search = Search(self.view, hydrophone, seed)
                 lags = {other: lag for other, lag in search.lags().items() if lag.probability > _CONFIRMED}
                 if len(lags) >= _CONFIRMING:
                     self._add(
                         CallHypothesis(hydrophone, seed.start_s, seed.end_s, search.template.middle_s, lags, seed), seed
                     )
+
+    def merge_linked(self) -> None:
+        """Join the sounds that own parts of one of the tracer's groups, if their delays agree."""
+        for traces in self.traces.values():
+            groups = defaultdict(set)
+            for main, owner in zip(traces.main.tolist(), traces.owners(), strict=True):
+                groups[main] |= {owner} - {FREE}
+            for owners in groups.values():
+                first, *others = sorted(owners & self.sounds.keys()) or [FREE]
+                for other in others:
+                    first = self._merged(first, other, linked=True)
 
     def calls(self, contours: list[list[Contour]]) -> list[Call]:
         members = defaultdict(list)
@@ -86,18 +124,20 @@ class _Association:
                 members[owner].append((hydrophone, number))
         calls = []
         for owner, sound in self.sounds.items():
+            confirmation = max(lag.probability for lag in sound.lags.values())
             if not members[owner]:
+                if sound.seed.kind == "pulsed":
+                    continue  # its bands went to the call that has most of them
+                seed, channel = sound.seed, self.view.live[sound.reference]
                 members[owner].append((sound.reference, len(contours[sound.reference])))
-                contours[sound.reference].append(self._confirmed(sound))
+                snr_db = channel.snr_db_at(seed.time_s, seed.freq_hz)
+                contours[sound.reference].append(Contour(seed.time_s, seed.freq_hz, snr_db, confirmation))
             heard = [contours[hydrophone][number] for hydrophone, number in members[owner]]
+            if max(each.confidence for each in heard) < self.min_confidence:
+                hydrophone, number = members[owner][0]
+                contours[hydrophone][number] = replace(heard[0], confidence=max(heard[0].confidence, confirmation))
             calls.append(sound.call(members[owner], _kind(heard)))
-        return sorted(calls, key=lambda call: call.start_s)
-
-    def _confirmed(self, sound: CallHypothesis) -> Contour:
-        """The ridge that a call was found by, which is as likely to be real as its surest match elsewhere."""
-        seed, channel = sound.seed, self.view.live[sound.reference]
-        confidence = max(lag.probability for lag in sound.lags.values())
-        return Contour(seed.time_s, seed.freq_hz, channel.snr_db_at(seed.time_s, seed.freq_hz), confidence)
+        return calls
 
     def _queue(self, hydrophone: int, points: slice) -> None:
         heapq.heappush(self.waiting, (-self.traces[hydrophone].strength(points), hydrophone, points.start, points.stop))
@@ -108,24 +148,39 @@ class _Association:
         seed, strength = traces.contour(points), traces.strength(points)
         if seed.kind == "machine" and seed.duration_s > _LONGEST_PING_HOPS * hop_s:
             return []
-        search, amid = Search(self.view, hydrophone, seed), self._amid(hydrophone, seed)
-        for owner, sound in amid:
+        main, box = traces.main_of(points), None
+        pulsed = traces.contours[main].kind == "pulsed"
+        if (hydrophone, main) in self.searched or ((pulsed or strength < _CLEAR) and traces.group_is_owned(points)):
+            return []
+        if pulsed:  # it is timed once, by its strongest band and by all the sound between its bands
+            self.searched.add((hydrophone, main))
+            seed, box = replace(seed, kind="pulsed"), _around_bands(traces.group(points), traces.channel)
+        search, adjoining = Search(self.view, hydrophone, seed, box), self._adjoining(hydrophone, seed)
+        for owner, sound in adjoining:
             if strength < _CLEAR or sound.overlap_s(hydrophone, seed.start_s, seed.end_s) < seed.duration_s / 2:
                 lags_s = sound.lags_from(hydrophone)
-                if plainly_at(search, lags_s):
-                    heard = _within(points, heard_part(self.view, seed, lags_s))
+                if matches_lags(search, lags_s):
+                    heard = _within(points, confirmed_part(self.view, seed, lags_s))
                     traces.owner[heard] = owner
                     self._claim(owner, hydrophone, traces.contour(heard))
                     return traces.free_parts(points)
-        if amid and strength < _SCRAP:
+        if adjoining and strength < _SCRAP:
             return []
         if late_s := echo_lag_s(search):
-            for owner, _ in self._amid(hydrophone, replace(seed, time_s=seed.time_s - late_s))[:1]:
+            for owner, _ in self._adjoining(hydrophone, replace(seed, time_s=seed.time_s - late_s))[:1]:
                 traces.owner[points] = owner
                 return []
-        if not (lags := search.lags()) or (amid and not _sharp(lags, hop_s)):
+        if not (lags := search.lags()) or (adjoining and not _sharp(lags, hop_s)):
             return []
-        heard = _within(points, heard_part(self.view, seed, {other: lag.delay_s for other, lag in lags.items()}))
+        if box:
+            owner = self._add(
+                CallHypothesis(hydrophone, box.start_s, box.end_s, search.template.middle_s, lags, seed), seed
+            )
+            traces.owner[points] = owner
+            for band in traces.group_points(points):
+                self._claim(owner, hydrophone, traces.contour(band))
+            return []
+        heard = _within(points, confirmed_part(self.view, seed, {other: lag.delay_s for other, lag in lags.items()}))
         shape = traces.contour(heard)
         if len(shape.time_s) < _MOSTLY * len(seed.time_s):
             edges = pairwise((points.start, heard.start, heard.stop, points.stop))
@@ -135,7 +190,7 @@ class _Association:
         )
         return traces.free_parts(points)
 
-    def _amid(self, hydrophone: int, contour: Contour) -> list[tuple[int, CallHypothesis]]:
+    def _adjoining(self, hydrophone: int, contour: Contour) -> list[tuple[int, CallHypothesis]]:
         """Return the sounds that a contour overlaps or nearly touches."""
         stretch_s = contour.start_s, contour.end_s
         return [each for each in self._around(*stretch_s) if each[1].adjoins(hydrophone, *stretch_s, self.view.hop_s)]
@@ -162,18 +217,30 @@ class _Association:
             )
 
     def _add(self, sound: CallHypothesis, shape: Contour) -> int:
-        """Join a new sound with any that adjoin it from the same place, keeping the best lags. Return its number."""
+        """Join a new sound with any that adjoin it from the same position. Return its number."""
         around, owner = self._around(sound.start_s, sound.end_s), max(self.sounds, default=0) + 1
         self.sounds[owner] = sound
         self._claim(owner, sound.reference, shape)
         for other, _ in around:
-            kept, dropped = sorted((owner, other), key=lambda each: -self.sounds[each].quality)
-            if (offset_s := offset_if_same(self.sounds[kept], self.sounds[dropped], self.view)) is not None:
-                gone, owner = self.sounds.pop(dropped), kept
-                self.sounds[kept].cover(gone.start_s - offset_s, gone.end_s - offset_s)
-                for traces in self.traces.values():
-                    traces.owner[traces.owner == dropped] = kept
+            owner = self._merged(owner, other)
         return owner
+
+    def _merged(self, owner: int, other: int, *, linked: bool = False) -> int:
+        """Make two sounds one if they are, keeping the better lags. Return the number that the first now has."""
+        kept, dropped = sorted((owner, other), key=lambda each: -self.sounds[each].quality)
+        if (offset_s := offset_if_same(self.sounds[kept], self.sounds[dropped], self.view, linked=linked)) is None:
+            return owner
+        gone = self.sounds.pop(dropped)
+        self.sounds[kept].cover(gone.start_s - offset_s, gone.end_s - offset_s)
+        for traces in self.traces.values():
+            traces.owner[traces.owner == dropped] = kept
+        return kept
+
+
+def _around_bands(group: list[Contour], channel: Channel) -> Box:
+    """The box of a pulsed call, which reaches above and below its traced bands for those that were too faint."""
+    box = Box.around(group)
+    return replace(box, low_hz=max(box.low_hz / 2, channel.band_hz[0] / 2), high_hz=1.5 * box.high_hz)
 
 
 def _kind(contours: Sequence[Contour]) -> Kind:

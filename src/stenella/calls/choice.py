@@ -1,4 +1,4 @@
-"""Choose one lag on each hydrophone, or none, so that together they fit one place."""
+"""Choose one lag on each hydrophone, or none, so that together they fit one position."""
 
 import math
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class _Case(NamedTuple):
 def choose_lags(
     view: ArrayView, reference: int, time_s: float, options: dict[int, list[Lag]], settled: dict[int, Lag]
 ) -> dict[int, tuple[int, float]]:
-    """Return, for each hydrophone that heard the sound, the place of its lag in `options` and that lag's probability.
+    """Return, for each hydrophone that heard the sound, the index of its lag in `options` and that lag's probability.
 
     All are lags behind `reference`. An option's own probability supposes that every possible lag is equally likely.
     For a set of them and the `settled` ones, that prior is exchanged for their density if one animal made them all.
@@ -37,8 +37,8 @@ def choose_lags(
             for pick, lag in enumerate((*options[hydrophone], absent))
             for case in cases
         ]
-        telling = count + len(settled) >= 3  # with the reference, four arrivals
-        if count == len(order) or (telling and len(cases) > _MOST_CASES / 4):
+        overdetermined = count + len(settled) >= 3  # with the reference, four arrivals
+        if count == len(order) or (overdetermined and len(cases) > _MOST_CASES / 4):
             cases = sorted(cases, key=lambda case: -case.log_weight)[:_MOST_CASES]
             lags = np.array([case.lags for case in cases])
             score = _geometry(view, reference, time_s, [*settled, *order[:count]], lags)
@@ -46,10 +46,10 @@ def choose_lags(
             best = np.argsort(-score, kind="stable")[: _KEPT if count < len(order) else None]
             cases, score = [cases[at] for at in best], score[best]
     picks, weight = np.array([case.picks for case in cases]), np.exp(score - score[0])
-    sureness = weight @ (picks == picks[0]) / weight.sum()
+    probability = weight @ (picks == picks[0]) / weight.sum()
     return {
         hydrophone: (pick, sure)
-        for hydrophone, pick, sure in zip(order, cases[0].picks, sureness.tolist(), strict=True)
+        for hydrophone, pick, sure in zip(order, cases[0].picks, probability.tolist(), strict=True)
         if pick < len(options[hydrophone])
     }
 

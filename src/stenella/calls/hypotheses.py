@@ -59,8 +59,12 @@ class CallHypothesis:
         return tuple(sorted([Arrival(self.reference, self.middle_s, math.sqrt(own), 1.0), *others]))
 
 
-def offset_if_same(first: CallHypothesis, second: CallHypothesis, view: ArrayView) -> float | None:
-    """Return what to take from the second's times to get the first's, if they adjoin and come from one place.
+def offset_if_same(
+    first: CallHypothesis, second: CallHypothesis, view: ArrayView, *, linked: bool = False
+) -> float | None:
+    """Return what to take from the second's times to get the first's, if they adjoin and come from one position.
+
+    Sounds that the tracer has `linked` as parts of one call need not adjoin.
 
     A minority of the hydrophones may disagree, since either sound may have taken an echo there.
     """
@@ -68,7 +72,7 @@ def offset_if_same(first: CallHypothesis, second: CallHypothesis, view: ArrayVie
     if len(shared) < 2:
         return None
     stretch = shared[0], second.start_s + second.lags_s[shared[0]], second.end_s + second.lags_s[shared[0]]
-    if not first.adjoins(*stretch, view.hop_s):
+    if not (linked or first.adjoins(*stretch, view.hop_s)):
         return None
     offset_s = np.array([first.lags_s[each] - second.lags_s[each] for each in shared])
     if np.diff(np.sort(offset_s)).min() > _NEAR_HOPS * view.hop_s:
@@ -84,6 +88,6 @@ def offset_if_same(first: CallHypothesis, second: CallHypothesis, view: ArrayVie
     # One delay in common proves little beside a gross misfit, or on a short pair, where animals share bearings.
     short = greatest_s[best][agree[best]].max() < ECHO_HOPS * view.hop_s
     at_once = first.overlap_s(*stretch) > (second.end_s - second.start_s) / 2
-    if count == 2 and (apart_s.max() > ECHO_HOPS * view.hop_s or (short and at_once)):
+    if count == 2 and (apart_s.max() > ECHO_HOPS * view.hop_s or (short and at_once and not linked)):
         return None
     return float(offset_s[best])

@@ -1,22 +1,22 @@
 """Search the other hydrophones for a sound that was traced on one."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from stenella.calls.array_view import ArrayView
 from stenella.calls.choice import choose_lags
-from stenella.delays.fine import Template, cut_template, fine_delay
 from stenella.delays.sliding import peaks
-from stenella.records import Contour, Curve, Lag
+from stenella.delays.template import Template
+from stenella.records import Contour, Curve, Delay, Lag
+from stenella.whistles.boxes import Box
 
 _COARSE_LAGS, _MOST_REFINED = 6, 3  # on each hydrophone
 _LEAST_SCORE = 0.35  # of the best coarse lag's, for another to be kept
 _FIRST_ROUND = 0.2  # of the best lag's odds, for another to be tried before the rest
 _MOST_ODDS = 300  # no lag is taken as surer than this on its own
-_SURE = 0.9
+_SURE, _LEAST_PROBABILITY = 0.9, 0.02
 _SETTLED = 5  # once this many hydrophones agree with the reference, their lags are not chosen again
 # A contour that is plain to see on another hydrophone (in nats a frame, of at most 3) keeps this probability whatever
 # its fine delay says. That is too little to be chosen, unless the other hydrophones' delays point to it.
@@ -27,24 +27,26 @@ _OTHER_MACHINES = 0.02  # the odds of a machine's lag that is not the pinger's
 class _Option(NamedTuple):
     delay_s: float
     sigma_s: float
-    odds: float  # against the sound's absence; for a coarse lag, what refining it may bring
+    odds: float  # against the sound's absence; for a coarse lag, a guess that only orders the search
     refined: bool = False
     plain: bool = False
+    prior: float = 1.0  # of a coarse lag, against that of the best one, for which the chooser is calibrated
 
 
 class Search:
-    """One contour's lags on the other hydrophones. A fine delay is measured only when the choice falls on it."""
+    """One sound's lags on the other hydrophones.
 
-    def __init__(self, view: ArrayView, reference: int, contour: Contour) -> None:
+    A contour alone is slid over each of them first, and a fine delay is measured only when the choice falls on it. A
+    sound with a box is timed at once over every lag.
+    """
+
+    def __init__(self, view: ArrayView, reference: int, contour: Contour, box: Box | None = None) -> None:
         self.view, self.reference, self.contour = view, reference, contour
+        self.template = Template(view.live[reference], None if contour.kind == "other" else contour, box)
         self._curves: dict[int, Curve] = {}
         self._options: dict[int, list[_Option]] = {}  # by hydrophone, likeliest first
         self._refined: dict[int, int] = {}
         self._settled: dict[int, Lag] = {}
-
-    @cached_property
-    def template(self) -> Template:
-        return cut_template(self.view.live[self.reference], self.contour)
 
     def curve(self, hydrophone: int) -> Curve:
         """Return the contour's score over what is still unexplained, at each lag that the settled ones allow."""
@@ -61,40 +63,56 @@ class Search:
     def lags(self) -> dict[int, Lag]:
         """Return the lag on each hydrophone that heard the sound.
 
-        The search spreads in rings for as long as hydrophones hear it, so its cost follows earshot.
+        The search spreads in rings for as long as hydrophones hear it, so its cost does not grow with the array.
         """
         chosen: dict[int, Lag] = {}
         while ring := self._next_ring(chosen):
             for hydrophone in ring:
-                self._options[hydrophone], self._refined[hydrophone] = self._coarse(hydrophone), 0
+                self._options[hydrophone] = self._boxed(hydrophone) if self.template.box else self._coarse(hydrophone)
+                self._refined[hydrophone] = 0
             chosen = self._choose(_FIRST_ROUND)
             if any(len(self._options[hydrophone]) > 1 for hydrophone in ring if hydrophone not in chosen):
                 chosen = self._choose(0)
             if len(chosen) >= _SETTLED:
                 self._settled = {hydrophone: lag for hydrophone, lag in chosen.items() if lag.probability > _SURE}
-        return chosen | {each: lag for each in self._options if each not in chosen and (lag := self._misfit(each))}
+        return chosen | {each: lag for each in self._options if each not in chosen and (lag := self._outlier(each))}
 
     def _next_ring(self, chosen: dict[int, Lag]) -> list[int]:
         around = {each for heard in (self.reference, *chosen) for each in self.view.neighbours[heard]}
         return sorted(around - {self.reference, *self._options})
+
+    def _delay(self, hydrophone: int, near_s: float | None = None) -> Delay:
+        greatest_s = float(self.view.greatest_s[self.reference, hydrophone])
+        return self.view.delay(self.template, hydrophone, (-greatest_s, greatest_s), near_s)
+
+    def _boxed(self, hydrophone: int) -> list[_Option]:
+        delay = self._delay(hydrophone)
+        lags = [Lag(delay.delay_s, delay.sigma_s, delay.confidence), *delay.others]
+        return [
+            _Option(lag.delay_s, lag.sigma_s, lag.probability / _absent(lags) * float(prior), refined=True)
+            for lag in lags
+            if lag.probability > _LEAST_PROBABILITY
+            for prior in [self._pinger_prior(hydrophone, np.array(lag.delay_s))]
+        ]
 
     def _coarse(self, hydrophone: int) -> list[_Option]:
         lag_s, score = self.curve(hydrophone)
         by_chance, best = math.log(len(score)) + 2, float(score.max())
         if best < by_chance:
             return []
-        places = [at for at in peaks(score, _COARSE_LAGS) if score[at] > max(by_chance, _LEAST_SCORE * best)]
-        odds = math.exp(min(best - by_chance, math.log(_MOST_ODDS))) * (score[places] / best) ** 4
-        odds *= self._pinger_prior(hydrophone, lag_s[places])
-        plain = score[places] > max(_PLAIN_NATS * len(self.contour.time_s), 0.75 * best)
+        tops = [at for at in peaks(score, _COARSE_LAGS) if score[at] > max(by_chance, _LEAST_SCORE * best)]
+        share = score[tops] / best
+        prior = share * self._pinger_prior(hydrophone, lag_s[tops])
+        odds = math.exp(min(best - by_chance, math.log(_MOST_ODDS))) * share**3 * prior
+        plain = score[tops] > max(_PLAIN_NATS * len(self.contour.time_s), 0.75 * best)
         options = [
-            _Option(float(lag_s[at]), self.view.hop_s, float(each), plain=bool(seen))
-            for at, each, seen in zip(places, odds, plain, strict=True)
+            _Option(float(lag_s[at]), self.view.hop_s, float(odds[rank]), False, bool(plain[rank]), float(prior[rank]))
+            for rank, at in enumerate(tops)
         ]
         return sorted(options, key=lambda option: -option.odds)
 
     def _pinger_prior(self, hydrophone: int, lags_s: np.ndarray) -> np.ndarray | float:
-        """Pings are all alike, so only the pinger's known place tells which one arrived when."""
+        """Pings are all alike, so only the pinger's known position tells which one arrived when."""
         site = self.view.site
         if self.contour.kind != "machine" or site.pinger_m is None:
             return 1.0
@@ -124,29 +142,33 @@ class Search:
         return dict(self._settled)
 
     def _refine(self, hydrophone: int, coarse: _Option) -> None:
-        """Put the fine lags near a coarse one in its place. The surer they are, the less is hoped of the others."""
-        greatest_s = self.view.greatest_s[self.reference, hydrophone]
-        delay = fine_delay(self.template, self.view.live[hydrophone], [coarse.delay_s], (-greatest_s, greatest_s))
+        """Replace a coarse lag by the fine ones near it, and lower the other coarse lags' odds accordingly."""
+        delay = self._delay(hydrophone, coarse.delay_s)
         least = _PLAIN_PROBABILITY if coarse.plain and delay.sigma_s > 0 else 0
         lags = [Lag(delay.delay_s, delay.sigma_s, max(delay.confidence, least)), *delay.others]
-        absent = max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
+        absent = _absent(lags)
         self._refined[hydrophone] += 1
         known = [each for each in self._options[hydrophone] if each.refined]
         left = [each for each in self._options[hydrophone] if not each.refined and each is not coarse]
         left = [each._replace(odds=each.odds * absent) for each in left if self._refined[hydrophone] < _MOST_REFINED]
         new = [
-            _Option(lag.delay_s, lag.sigma_s, lag.probability / absent * (coarse.odds / _MOST_ODDS) ** 0.3, True)
+            _Option(lag.delay_s, lag.sigma_s, lag.probability / absent * coarse.prior, True)
             for lag in lags
-            if lag.probability > 0.02 and all(abs(lag.delay_s - each.delay_s) > 2 * each.sigma_s for each in known)
+            if lag.probability > _LEAST_PROBABILITY
+            and all(abs(lag.delay_s - each.delay_s) > 2 * each.sigma_s for each in known)
         ]
         self._options[hydrophone] = sorted([*known, *left, *new], key=lambda option: -option.odds)
 
-    def _misfit(self, hydrophone: int) -> Lag | None:
-        """Return a lag that is surely the sound's though no place fits it: a sign of a wrong clock, place or cable."""
+    def _outlier(self, hydrophone: int) -> Lag | None:
+        """Return a lag that is surely the sound's though no position fits it, as with a wrong clock or cable."""
         if (options := self._options[hydrophone]) and options[0].plain and not self._refined[hydrophone]:
             self._refine(hydrophone, options[0])
         lags = _lags([option for option in self._options[hydrophone] if option.refined])
         return lags[0] if lags and lags[0].probability > _SURE and lags[0].sigma_s < self.view.hop_s else None
+
+
+def _absent(lags: list[Lag]) -> float:
+    return max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
 
 
 def _lags(options: list[_Option]) -> list[Lag]:

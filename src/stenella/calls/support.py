@@ -5,7 +5,6 @@ import numpy as np
 from stenella.calls.array_view import ArrayView, cells
 from stenella.calls.search import Search
 from stenella.calls.traces import ECHO_HOPS, FEWEST_POINTS
-from stenella.delays.fine import fine_delay
 from stenella.dsp import best_run
 from stenella.records import Channel, Contour
 
@@ -16,8 +15,8 @@ _NOISE_LEVEL = 0.6  # the mean of log(1 + SNR) in noise alone
 _FAINT = 0.25  # of the heard part's level above that, for the rest to be another sound
 
 
-def plainly_at(search: Search, lags_s: dict[int, float]) -> bool:
-    """Whether a contour is seen to lie at another sound's lags, which spares measuring its own fine delays.
+def matches_lags(search: Search, lags_s: dict[int, float]) -> bool:
+    """Whether a contour's coarse lags match another sound's lags, which spares measuring its own fine delays.
 
     Most of the distant hydrophones must peak there, and nowhere else much higher. Near ones can't tell animals apart.
     """
@@ -52,7 +51,7 @@ def echo_lag_s(search: Search) -> float | None:
     before, here = (np.median(_snr_along(channel, contour, each_s)) for each_s in (near_s, 0))
     if before < _LOUDER * here:
         return None
-    delay = fine_delay(search.template, channel, [near_s], (-latest_s, -soonest_s))
+    delay = search.template.delay(channel, (-latest_s, -soonest_s), near_s)
     return -delay.delay_s if delay.confidence > 0.8 and delay.sigma_s < _COHERENT_HOPS * view.hop_s else None
 
 
@@ -60,7 +59,7 @@ def _snr_along(channel: Channel, contour: Contour, lag_s: float) -> np.ndarray:
     return channel.snr.take(cells(channel, contour.time_s + lag_s, contour.freq_hz / channel.bin_hz), mode="clip")
 
 
-def heard_part(view: ArrayView, contour: Contour, lags_s: dict[int, float]) -> slice:
+def confirmed_part(view: ArrayView, contour: Contour, lags_s: dict[int, float]) -> slice:
     """Return the run of a contour's points that is there. A tracer may have run on into another animal's whistle."""
     level = np.zeros(len(contour.time_s))
     for other, lag_s in lags_s.items():

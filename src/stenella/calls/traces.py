@@ -9,9 +9,9 @@ import numpy as np
 
 from stenella.calls.array_view import cells
 from stenella.compiled import kernel
-from stenella.records import Channel, Contour
+from stenella.records import Channel, Contour, main_contour
 
-FREE = -1
+FREE, MARKED = -1, -2  # a user's box is timed apart, and no traced sound can claim it
 FEWEST_POINTS = 15  # in a part of a contour, for it to count on its own: 60 ms for dolphins
 ECHO_HOPS = 50  # the latest that a copy is taken for an echo by its shape alone: 0.2 s for dolphins
 DOPPLER = 0.004  # the greatest stretch between hydrophones: 3 m/s towards one and away from another
@@ -41,6 +41,25 @@ class Traces:
             channel.snr.take(cells(channel, self.time_s, self.bins), mode="clip").clip(max=_LOUD_SNR)
         )
         self.owner = np.full(len(self.bins), FREE)
+        self.main = np.array([main_contour(contours, index) for index in range(len(contours))], np.int64)
+        for contour, points in zip(contours, self.wholes(), strict=True):
+            self.owner[points] = MARKED if contour.band_hz else FREE
+
+    def main_of(self, points: slice) -> int:
+        """Return the index of the main contour of the group that the tracer put these points in."""
+        return int(self.main[self._number[points.start]])
+
+    def group(self, points: slice) -> list[Contour]:
+        return [self.contours[index] for index in np.flatnonzero(self.main == self.main_of(points))]
+
+    def group_points(self, points: slice) -> list[slice]:
+        members = np.flatnonzero(self.main == self.main_of(points))
+        return list(map(slice, self._first[members].tolist(), self._first[members + 1].tolist()))
+
+    def group_is_owned(self, points: slice) -> bool:
+        """Whether another contour of their group already belongs to a sound."""
+        others = (each for each in self.group_points(points) if not each.start <= points.start < each.stop)
+        return any(self.owner[each].max() > FREE for each in others)
 
     def wholes(self) -> Iterator[slice]:
         return map(slice, self._first[:-1].tolist(), self._first[1:].tolist())
@@ -75,15 +94,17 @@ class Traces:
         return copies
 
     def owners(self) -> list[int]:
-        """Return the owner of most of each contour's owned points, or else its fundamental's."""
-        found = []
-        for points in self.wholes():
-            counts = np.bincount(self.owner[points] - FREE)[1:]
-            found.append(int(counts.argmax()) if len(counts) else FREE)
-        return [
-            found[contour.harmonic_of] if owner == FREE and contour.harmonic_of is not None else owner
-            for owner, contour in zip(found, self.contours, strict=True)
-        ]
+        """Return the owner of most of each contour's owned points, or else of most of its group's.
+
+        Delays that differ may part a whistle's group, since they show two animals. A pulsed call is never parted.
+        """
+        owned, width = self.owner > FREE, self.owner.max(initial=0) + 1
+        counts, of_group = np.zeros((2, len(self.contours), width), int)
+        np.add.at(counts, (self._number[owned], self.owner[owned]), 1)
+        np.add.at(of_group, self.main, counts)
+        pulsed = np.array([self.contours[main].kind == "pulsed" for main in self.main], bool)
+        counts = np.where((counts.any(axis=1) & ~pulsed)[:, None], counts, of_group[self.main])
+        return np.where(counts.any(axis=1), counts.argmax(axis=1), FREE).tolist()
 
 
 @kernel

@@ -23,7 +23,9 @@ def delay(
             metavar="M", help="default, xcorr, phat, scot, roth, ml, aed, print, cnn2, or a model of your own."
         ),
     ] = "default",
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help="The calls: dolphin, orca or baleen.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The calls: dolphin, orca, baleen or blue.")
+    ] = None,
     band: Annotated[
         tuple[float, float] | None, typer.Option(metavar="LOW_HZ HIGH_HZ", help="Use only this band.")
     ] = None,

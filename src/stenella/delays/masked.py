@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 
 from stenella.delays.ambiguity import MOST_STRETCH, STRETCH_SIGMA
 from stenella.delays.baseband import phasors, power_of, samples_from
@@ -92,7 +92,9 @@ def candidates(template: MaskedTemplate, other: Channel, bounds_s: tuple[float, 
     power = _smoothed(cells)
     louder = np.clip(power.max() / template.power.max(), 1, 30)
     wave = _analytic(_widened(cells / np.sqrt(power + louder * template.knee[: cells.shape[1]]), template))
-    envelope = np.abs(signal.correlate(wave, template.wave, "valid", "fft"))
+    size = fft.next_fast_len(len(wave))
+    correlation = fft.ifft(fft.fft(wave, size) * fft.fft(template.wave, size).conj())
+    envelope = np.abs(correlation[: len(wave) - len(template.wave) + 1])
     step_s = hop_s * (frames + 1) / len(wave)
     start_s = other.start_s + first / other.rate_hz - own_start_s
     low, high = (round((edge_s - start_s) / step_s) for edge_s in bounds_s)

@@ -38,8 +38,16 @@ ESTIMATORS: dict[str, Estimator] = {
 }
 
 
-def estimator(method: str | Path) -> Estimator:
-    """The estimator of this name, or one that runs this model file. One that cannot run is refused at once."""
+Method = str | Path | Estimator
+
+
+def estimator(method: Method) -> Estimator:
+    """The estimator of this name, one that runs this model file, or this function itself.
+
+    One that cannot run is refused at once.
+    """
+    if callable(method):
+        return method
     if found := ESTIMATORS.get(str(method).lower()):
         return _untrained_cnn1() if found is _untrained_cnn1 else found
     if not Path(method).is_file():
@@ -57,3 +65,13 @@ def estimator(method: str | Path) -> Estimator:
             f"{', '.join(NETWORKS)} or delay."
         )
     return network
+
+
+def is_default(method: Estimator) -> bool:
+    """Whether this is the default estimator, with the shipped chooser or with another."""
+    return getattr(method, "func", method) is estimate_delay
+
+
+def chooser_of(method: Estimator) -> Path | None:
+    """The model file that the default estimator was given, if any."""
+    return getattr(method, "keywords", {}).get("model")

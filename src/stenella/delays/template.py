@@ -1,13 +1,22 @@
 """A sound on one hydrophone, ready to be timed on others. Clips and arrays both measure their delays through this."""
 
+import math
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from stenella.delays import fine, masked
-from stenella.delays.chooser import Candidate, choose
+from stenella.delays.baseband import samples_from
+from stenella.delays.chooser import UNKNOWN, Candidate, choose
 from stenella.delays.sliding import slide
+from stenella.errors import StenellaError
 from stenella.records import Channel, Contour, Delay
 from stenella.whistles.boxes import Box
+
+_NEAR_HOPS = 4  # to each side of a coarse lag, within which a fine one is sought
+_ASSUMED_CYCLES, _ASSUMED_CONFIDENCE = 0.25, 0.9  # the sigma is this many cycles of the sound's bandwidth
 
 
 class Template:
@@ -51,3 +60,37 @@ class Template:
     ) -> Delay:
         """The posterior's best answer among the `candidates`. `model` is a chooser from `stenella train delay`."""
         return choose(self.candidates(other, bounds_s, near_s), other.hop_s, bounds_s, model=model)
+
+    def delay_by(
+        self, method: Callable[..., Delay], other: Channel, bounds_s: tuple[float, float], near_s: float | None = None
+    ) -> Delay:
+        """The delay that any estimator for clips finds in a clip of this sound, cut from both hydrophones.
+
+        Where the method states no sigma or confidence, which a position needs, they are assumed.
+        """
+        box, own = self.box or Box.around([self.contour] if self.contour else []), self.channel
+        low_s, high_s = bounds_s
+        if near_s is not None:
+            low_s, high_s = max(near_s - _NEAR_HOPS * own.hop_s, low_s), min(near_s + _NEAR_HOPS * own.hop_s, high_s)
+        if low_s >= high_s:
+            return UNKNOWN
+        margin_s = (high_s - low_s) / 2 + 2 * _NEAR_HOPS * own.hop_s
+        first = round((box.start_s - margin_s - own.start_s) * own.rate_hz)
+        start_s, count = own.start_s + first / own.rate_hz, round((box.duration_s + 2 * margin_s) * own.rate_hz)
+        other_first = round((start_s + (low_s + high_s) / 2 - other.start_s) * own.rate_hz)
+        clip = np.stack([samples_from(own, first, count), samples_from(other, other_first, count)])
+        found = method(clip, own.rate_hz, max_delay_s=(high_s - low_s) / 2)
+        if not isinstance(found, Delay):
+            raise StenellaError(f"A method must return a stenella.records.Delay, not {found!r}.")
+        if not math.isfinite(found.delay_s):
+            return UNKNOWN
+        shift_s, band_hz = (
+            other.start_s + other_first / own.rate_hz - start_s,
+            min(box.high_hz, own.band_hz[1]) - box.low_hz,
+        )
+        return Delay(
+            found.delay_s + shift_s,
+            found.sigma_s if found.sigma_s > 0 else max(_ASSUMED_CYCLES / (band_hz + own.bin_hz), 0.5 / own.rate_hz),
+            found.confidence if math.isfinite(found.confidence) else _ASSUMED_CONFIDENCE,
+            tuple(lag._replace(delay_s=lag.delay_s + shift_s) for lag in found.others),
+        )

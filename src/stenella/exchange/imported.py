@@ -14,7 +14,8 @@ from stenella.exchange.marks import Mark
 from stenella.exchange.placing import place
 from stenella.exchange.reading import read_marks
 from stenella.records import Channel, Contour
-from stenella.whistles.boxes import on_frames
+from stenella.whistles.boxes import Box, on_frames
+from stenella.whistles.harmonics import link_harmonics
 
 
 class Imported:
@@ -34,17 +35,30 @@ class Imported:
         return part
 
     def contours(self, recording: str, hydrophone: str, channel: Channel) -> list[Contour]:
-        """Return those that the channel holds, as the tracer would. A box becomes the strongest ridge inside it."""
+        """Return those that the channel holds, as the tracer would, with the user's labels.
+
+        A box becomes the ridge inside it, or else a contour of the kind `other`. Harmonics are linked to their
+        fundamentals. So are the other parts of a call, but not from box to box: each box is a sound of its own.
+        """
         end_s = channel.start_s + len(channel.snr) * channel.hop_s
-        return [
+        found = [
             replace(
                 contour,
                 confidence=1.0 if mark.confidence is None else mark.confidence,
-                kind="machine" if mark.label == "machine" else "whistle",
+                kind="machine" if mark.label == "machine" and contour.kind != "other" else contour.kind,
+                label=mark.label,
             )
             for mark in self._between((recording, hydrophone), channel.start_s, end_s)
             if (contour := on_frames(mark.sound, channel))
         ]
+        ridges = link_harmonics([each for each in found if each.kind != "other"], channel)
+        ridges = [replace(each, part_of=None) if each.band_hz else each for each in ridges]
+        return ridges + [each for each in found if each.kind == "other"]
+
+    def count_above(self, high_hz: float) -> int:
+        """Return how many marks lie wholly above this frequency, where a run with that band would not see them."""
+        sounds = (mark.sound for marks in self._marks.values() for mark in marks)
+        return sum((each.low_hz if isinstance(each, Box) else each.freq_hz.min()) >= high_hz for each in sounds)
 
     def _between(self, names: tuple[str, str], start_s: float, end_s: float) -> list[Mark]:
         marks = self._marks.get(names, [])

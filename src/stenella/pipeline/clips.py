@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stenella.delays import default
-from stenella.delays.registry import Estimator, estimator
+from stenella.delays.registry import Estimator, Method, chooser_of, estimator, is_default
 from stenella.errors import StenellaError
 from stenella.memory import keep_small_blocks
 from stenella.pipeline.workers import run_tasks, workers_for
@@ -40,7 +40,7 @@ def delay(
     *,
     max_delay_s: float,
     output: str | os.PathLike[str] | None = None,
-    method: str | Path = "default",
+    method: Method = "default",
     preset: Preset | None = None,
     band: tuple[float, float] | None = None,
     workers: int | None = None,
@@ -51,7 +51,8 @@ def delay(
 
     Returns a row for each clip and later channel, and writes the table to `output` if given. A file that cannot be
     measured gets one row, with the reason under `problem`; an array that cannot is refused. `preset` and `band` tell
-    the default method what calls to look for. `progress` is called with the stage, the clips done and their total.
+    the default method what calls to look for. `method` is a name, a model file, or a function like those of
+    `stenella.delays.registry`. `progress` is called with the stage, the clips done and their total.
     """
     if not (math.isfinite(max_delay_s) and max_delay_s > 0):
         raise StenellaError("--max-delay must be above 0: the distance between the hydrophones over the sound speed.")
@@ -89,12 +90,12 @@ def _as_samples(channels: Any) -> np.ndarray:
 def _measure_for(
     method: Estimator, max_delay_s: float, preset: Preset | None, band: tuple[float, float] | None
 ) -> Measure:
-    if getattr(method, "func", method) is not default.estimate_delay:
+    if not is_default(method):
         if preset or band:
             raise StenellaError("--preset and --band apply only to the default method.")
         return partial(_pair_by_pair, method=method, max_delay_s=max_delay_s)
     scale = checked(Tracing, preset=preset, band=band).scale if preset or band else None
-    return partial(default.estimate_delays, max_delay_s=max_delay_s, scale=scale, **getattr(method, "keywords", {}))
+    return partial(default.estimate_delays, max_delay_s=max_delay_s, scale=scale, model=chooser_of(method))
 
 
 def _pair_by_pair(audio: np.ndarray, rate_hz: float, *, method: Estimator, max_delay_s: float) -> list[Delay]:

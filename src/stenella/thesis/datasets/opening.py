@@ -8,11 +8,11 @@ from stenella.errors import StenellaError
 from stenella.recordings import find_audio
 from stenella.recordings.search import Paths, listed
 from stenella.thesis.datasets.noises import synthetic_noises
-from stenella.training.noise import read_noises
 from stenella.thesis.datasets.recipes import RECIPES, changed
 from stenella.thesis.datasets.splits import MadeDataset
 from stenella.thesis.datasets.stored import StoredDataset, read_dataset, write_dataset
 from stenella.thesis.datasets.whistles import CONTOUR_SUFFIXES, read_whistles, synthetic_whistles
+from stenella.training.noise import read_noises
 
 Dataset = MadeDataset | StoredDataset
 DatasetSource = str | int | Path  # a recipe's name, a stored data set's folder, or a table of clips
