@@ -1,5 +1,6 @@
-"""Teach the default delay estimator to choose among its readings, and how far to trust them."""
+"""Teach the default delay estimator to choose among its candidates, and how far to trust them."""
 
+import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,30 +11,34 @@ import torch
 
 from stenella.delays.chooser import FEATURES, SHIPPED_MODEL, Candidate, table
 from stenella.delays.default import Clip, Proposal
+from stenella.delays.registry import chooser_of, estimator, is_default
 from stenella.delays.sliding import peaks, slide
 from stenella.delays.template import Template
 from stenella.dsp import prepare
+from stenella.errors import StenellaError
 from stenella.exchange import read_contours
 from stenella.recordings import find_audio
 from stenella.records import Contour
 from stenella.simulation import smooth_noise
 from stenella.training.delay.boxes import BoxScene, random_box_scene
-from stenella.training.delay.network import Chooser, surprise
+from stenella.training.delay.network import Chooser, inherit, negative_log_likelihood
 from stenella.training.delay.scenes import DelayScene, random_scene
 from stenella.training.export import export
 from stenella.training.loop import Progress, fit
 from stenella.training.noise import read_noises
+from stenella.weights import session
 from stenella.whistles.boxes import Box
 
-_NEAR_HOPS = 3  # a set with no reading this near the truth has not found the sound
+_NEAR_HOPS = 3  # a set with no candidate this near the truth has not found the sound
 _FAR_HOPS, _NEAR_HZ = 1000, 400
 _TRACEABLE_NATS, _PLAIN_NATS = 25, 250
 _BATCH_SETS = 192
 _HELD_OUT = 0.05
+_PRIOR_SIGMA = 0.02  # by which fine-tuning is expected to move a weight (L2-SP; Li, Grandvalet and Davoine 2018)
 
 
 class ChooserExample(NamedTuple):
-    """One set of readings, and each one's error in hops; NaN if none of them should be believed."""
+    """One set of candidates' features, and each one's error in hops; NaN if none of them should be believed."""
 
     readings: np.ndarray
     errors: np.ndarray
@@ -44,16 +49,27 @@ def train_delay(
     *,
     noise: Sequence[Path] = (),
     contours: Sequence[Path] = (),
-    examples: int = 32_000,
+    examples: int = 96_000,
     steps: int = 12_000,
     seed: int = 0,
     learning_rate: float = 4e-3,
+    start_from: str | Path | None = None,
     device: str = "cpu",
     resume: bool = False,
     credit: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Simulate `examples` clips, from these noise recordings and contour files too, and fit the chooser to them."""
+    """Simulate `examples` scenes, from these noise recordings and contour files too, and fit the chooser to them.
+
+    `start_from` is a chooser to fine-tune, or `default` for the shipped one. That needs far fewer scenes and steps.
+    """
+    start = None
+    if start_from and not (
+        is_default(method := estimator(start_from)) and (start := chooser_of(method) or SHIPPED_MODEL)
+    ):
+        raise StenellaError(
+            f"{start_from} is not a model from `stenella train delay`, so training cannot start from it."
+        )
     began_s = time.process_time()
     noise = find_audio(noise) if noise else []
     contours = [file for path in map(Path, contours) for file in (sorted(path.rglob("[!.]*.*")) or [path])]
@@ -74,7 +90,7 @@ def train_delay(
     fitting: Progress | None = progress and (lambda done, _, loss: progress(examples + done, examples + steps, loss))
     settings = {"steps": steps, "seed": seed, "learning_rate": learning_rate}
     return fit_chooser(
-        scenes, output.with_suffix(".onnx"), recipe, settings, device=device, resume=resume, progress=fitting
+        scenes, output.with_suffix(".onnx"), recipe, settings, start, device=device, resume=resume, progress=fitting
     )
 
 
@@ -172,30 +188,49 @@ def _example(found: list[Candidate], worthy: np.ndarray | bool, truths_s: list[f
 
 
 def fit_chooser(
-    scenes: list[list[ChooserExample]], output: Path, recipe: dict[str, Any], settings: dict[str, Any], **running: Any
+    scenes: list[list[ChooserExample]],
+    output: Path,
+    recipe: dict[str, Any],
+    settings: dict[str, Any],
+    start: Path | None = None,
+    **running: Any,
 ) -> dict[str, Any]:
+    """Fit a chooser to all but the first few scenes, from nothing or from the model `start`, and export it."""
     held = int(_HELD_OUT * len(scenes)) + 1
     train, test = ([each for scene in part for each in scene] for part in (scenes[held:] or scenes, scenes[:held]))
     train.sort(key=lambda each: len(each.errors))
     inputs, errors = _padded(train)
     torch.manual_seed(settings["seed"])
     model = Chooser(inputs[:: len(inputs) // 5000 + 1])
-    shakes = torch.randn(1024, inputs.shape[1], len(model.mean))  # drawing them anew would cost more than the step
+    inherited = inherit(model, start) if start else {}
+    jitter = torch.randn(1024, inputs.shape[1], len(model.mean))  # drawing them anew would cost more than the step
 
     def loss(rng: np.random.Generator, device: torch.device) -> torch.Tensor:
         parts = []
-        for part in np.array_split(np.sort(rng.integers(len(train), size=_BATCH_SETS)), 3):  # by size, for less padding
-            width, at = len(train[part[-1]].errors), rng.integers(len(shakes) - len(part))
-            batch = (inputs[part, :width], errors[part, :width], shakes[at : at + len(part), :width])
-            parts.append(surprise(model, *(each.to(device) for each in batch)))
-        return torch.cat(parts).mean()
+        for part in np.array_split(np.sort(rng.integers(len(train), size=_BATCH_SETS)), 4):  # by size, for less padding
+            width, at = len(train[part[-1]].errors), rng.integers(len(jitter) - len(part))
+            batch = (inputs[part, :width], errors[part, :width], jitter[at : at + len(part), :width])
+            parts.append(negative_log_likelihood(model, *(each.to(device) for each in batch)))
+        moved = sum(
+            (weight - inherited[name].to(device)).square().sum()
+            for name, weight in model.named_parameters()
+            if name in inherited
+        )
+        return torch.cat(parts).mean() + moved / (2 * _PRIOR_SIGMA**2 * len(train))
 
     def optimizer(parameters: Any, lr: float) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(parameters, lr=lr, weight_decay=0.1, fused=True)
+        return torch.optim.AdamW(parameters, lr=lr, weight_decay=0.03 if start else 0.1, fused=True)
 
     budget = fit(model, loss, output, optimizer=optimizer, settings={"scenes": len(scenes)}, **settings, **running)
     with torch.no_grad():
-        scores = {"held_out_surprise": round(float(surprise(model, *_padded(test or train)).mean()), 3)}
+        scores = {"held_out_loss": round(float(negative_log_likelihood(model, *_padded(test or train)).mean()), 3)}
+    if start:
+        earlier = json.loads(session(start).get_modelmeta().custom_metadata_map["recipe"])
+        credits = list(dict.fromkeys([*earlier["credits"], *recipe["credits"]]))
+        recipe = recipe | {
+            "credits": credits,
+            "start_from": {key: earlier[key] for key in earlier if key != "features"},
+        }
     recipe = {"model": "delay", **recipe, **settings, "budget": budget, "scores": scores, "features": FEATURES}
     example = {"readings": torch.zeros(1, 3, len(FEATURES))}
     return export(
