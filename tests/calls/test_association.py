@@ -5,7 +5,8 @@ import pytest
 
 from stenella.calls import find_calls
 from stenella.calls.array_view import ArrayView
-from stenella.records import Contour
+from stenella.delays.gcc import gcc
+from stenella.records import Contour, Delay
 from stenella.simulation import scale_contour
 from stenella.simulation.scene import Water
 from stenella.site.geometry import Clock
@@ -221,3 +222,43 @@ def test_contours_of_any_size_and_place_are_taken_in_their_stride(stage, whistle
 
     assert [scene.error_s(call, 0) < RIGHT_S for call in found] == [True]
     assert all(np.isfinite(each.time_s) for call in scene.find({1: odd}) for each in call.arrivals)
+
+
+@pytest.mark.parametrize("method", ["xcorr", "print"])
+def test_another_method_measures_the_delays(stage, whistle, method):
+    scene = stage([(EAST, whistle(0.8, 7, 11, 8), 20)])
+
+    (call,) = find_calls(scene.channels, [[scene.traced(0, 0)], [], [], []], scene.site, method=method)
+
+    assert heard_by(call) == [0, 1, 2, 3]
+    assert scene.error_s(call, 0) < (0.004 if method == "print" else RIGHT_S)
+    assert call.arrivals != scene.find({0: [scene.traced(0, 0)]})[0].arrivals
+
+
+def test_a_function_is_a_method_and_its_sigma_is_kept(stage, whistle):
+    def mine(audio, rate_hz, *, max_delay_s):
+        return Delay(gcc(audio, rate_hz, max_delay_s=max_delay_s, weighting="xcorr").delay_s, 0.00123, 0.99)
+
+    scene = stage([(EAST, whistle(0.8, 7, 11, 8), 20)])
+
+    (call,) = find_calls(scene.channels, [[scene.traced(0, 0)], [], [], []], scene.site, method=mine)
+
+    assert scene.error_s(call, 0) < RIGHT_S
+    assert np.hypot(call.arrivals[0].sigma_s, call.arrivals[1].sigma_s) == pytest.approx(0.00123)
+
+
+def test_a_calls_distant_loops_stay_together_unless_their_delays_differ(stage, whistle):
+    scene = stage([(EAST, whistle(0.3, 7, 11, 8)), (EAST, whistle(1.1, 8, 13, 9)), (WEST, whistle(1.9, 12, 7, 9))])
+    first, second, third = (scene.traced(call, 0) for call in range(3))
+
+    found = scene.find({0: [first, replace(second, part_of=0), replace(third, part_of=0)]})
+
+    assert [call.contours for call in found] == [((0, 0), (0, 1)), ((0, 2),)]
+
+
+def test_a_weak_contour_starts_no_search_on_a_pair_but_joins_a_call(stage, whistle):
+    scene = stage([(EAST, whistle(0.8, 7, 11, 8))], PAIR_M)
+    weak = replace(scene.traced(0, 1), confidence=0.3)
+
+    assert scene.find({1: [weak]}) == []
+    assert [call.contours for call in scene.find({0: [scene.traced(0, 0)], 1: [weak]})] == [((0, 0), (1, 0))]

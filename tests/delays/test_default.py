@@ -235,6 +235,35 @@ def test_a_trill_is_timed_on_the_right_turn():
         assert_right(estimate(pair(seed, voice(trill), 12)), within_s=1e-4)
 
 
+BRIEF_S = np.arange(0, 0.06, 0.0005)
+
+
+@pytest.mark.parametrize(
+    "freq_hz", [8000 + 150_000 * BRIEF_S, 12_000 + 900 * np.sin(2 * np.pi * 45 * BRIEF_S)], ids=["chirp", "trill"]
+)
+def test_a_brief_call_is_timed_beside_a_steady_tone_and_hiss(freq_hz):
+    audio, rng = pair(0, voice(Contour(0.3 + BRIEF_S, freq_hz)), 18)[:, :36_000], np.random.default_rng(1)
+    for channel in audio:
+        channel += 2 * np.sin(2 * np.pi * (0.13 * np.arange(36_000) + rng.random()))
+        channel += band_of_noise(rng, 3000, 3600, 8)[:36_000]
+
+    assert_right(estimate(audio, 0.1), within_s=1e-4)
+
+
+@pytest.mark.parametrize("count", [20_000, COUNT])
+def test_a_steady_tone_and_the_clips_edges_are_no_evidence_for_a_lag_of_zero(count):
+    audio = noise(3)[:, :count] + 30 * np.sin(2 * np.pi * np.outer([0.0021, 0.13], np.arange(count)) + 1).sum(axis=0)
+
+    assert estimate(audio, 0.1).confidence < 0.5
+
+
+@pytest.mark.parametrize(("name", "delay_s"), [("call1", -0.0042), ("call3", -0.0042), ("boat", -0.00235)])
+def test_a_real_pair_hears_killer_whales_and_a_boat(data, name, delay_s):
+    audio, rate_hz = soundfile.read(data / "field" / "orca-pair" / f"{name}.flac")
+
+    assert estimate_delay(audio.T, rate_hz, max_delay_s=0.02).delay_s == pytest.approx(delay_s, abs=3e-4)
+
+
 def test_of_two_animals_one_is_timed_and_not_a_mixture():
     other = Contour(ARCH.time_s + 0.1, 13_000 - 12_000 * TIME_S - 9000 * TIME_S**2)
     audio = pair(1, voice(), 20)

@@ -13,8 +13,9 @@ _JUMPS = np.arange(-6, 7)  # bins that a ridge may move in one frame
 _JUMP_COST = 0.25  # nats for each bin moved
 _NOISE_NATS = 1.4  # a little over what the best path through noise gathers in a frame
 _FLANK_BINS = np.array([3, 4, 5, 6])  # to each side of a ridge, where a tone has died away and a pulse has not
+_MEAN_ROOT = 0.886  # the mean amplitude of noise of unit power
 _FEWEST_FRAMES, _LEAST_SHARE = 6, 0.25  # of a ridge; the latter is of its box
-_CHANCE_NATS, _LEAST_NATS = 1.15, 5  # a path's contrast in each frame, and in all, that sea noise seldom exceeds
+_CHANCE_NATS, _LEAST_NATS = 1.1, 5  # a path's contrast in each frame, and in all, that sea noise seldom exceeds
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +111,7 @@ def _ridge_in(frames: np.ndarray, band_hz: tuple[float, float], channel: Channel
     along = snr[np.arange(len(path)), path]
     sides = bins.start + path[:, None, None] + np.array([[-1], [1]]) * _FLANK_BINS
     flanks = np.sqrt(channel.snr[frames[:, None, None], sides.clip(0, channel.snr.shape[1] - 1)]).mean(axis=2)
-    contrast = np.log1p(along / np.maximum(flanks.max(axis=1) ** 2, 1)).clip(max=3)
+    contrast = np.log1p(along / np.maximum(flanks.max(axis=1) ** 2 / _MEAN_ROOT**2, 1)).clip(max=3)
     nats = contrast - _CHANCE_NATS - _JUMP_COST / 2 * np.abs(np.gradient(np.gradient(path)))
     kept = best_run(np.log1p(along) - _NOISE_NATS)
     if kept.stop - kept.start < max(_FEWEST_FRAMES, _LEAST_SHARE * len(frames)) or nats[kept].sum() < _LEAST_NATS:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from stenella.thesis.estimators.learned import polar_spectrograms
+
 torch = pytest.importorskip("torch")
 networks = pytest.importorskip("stenella.thesis.training.networks")
 
@@ -41,3 +43,11 @@ def test_the_loss_is_equation_4_6():
     loss = networks.cross_entropy(torch.tensor(logits), torch.tensor(labels))
 
     assert loss.item() == pytest.approx(-(labels * np.log(p) + (1 - labels) * np.log(1 - p)).sum() / 4, rel=1e-5)
+
+
+def test_the_siamese_network_takes_the_spectrograms_of_section_4_1_1():
+    inputs = polar_spectrograms(np.random.default_rng(0).standard_normal((2, 192_000), np.float32), 96_000, 2000, 300)
+
+    with torch.no_grad():
+        assert networks.Siamese(2000, 300, 251).eval()(torch.from_numpy(inputs[None])).shape == (1, 251)
+    assert inputs.shape == (2, 2, 2000, 300)

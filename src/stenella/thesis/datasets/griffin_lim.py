@@ -1,10 +1,9 @@
 """A waveform whose spectrogram has a given magnitude (section 3.4.2.2 of the thesis)."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
 
-from stenella.dsp import hann
+from stenella.dsp import hann, istft, stft
 
 
 def griffin_lim(magnitude: sparse.coo_array, guess: np.ndarray, hop: int, iterations: int = 32) -> np.ndarray:
@@ -17,20 +16,12 @@ def griffin_lim(magnitude: sparse.coo_array, guess: np.ndarray, hop: int, iterat
     count, size = magnitude.shape[0], 2 * (magnitude.shape[1] - 1)
     window = hann(size)
     inside = slice(size // 2, size // 2 + (count - 1) * hop)
-    gain = 1 / _overlap_add(np.broadcast_to(window**2, (count, size)), hop)[inside]
+    gain = 1 / istft(np.tile(fft.rfft(window), (count, 1)), hop, window)[inside]
     wave = np.zeros((count - 1) * hop + size, np.float32)
     wave[inside] = guess
     cells, wanted = magnitude.coords, np.zeros(magnitude.shape, np.complex64)
     for _ in range(iterations):
-        spectra = fft.rfft(sliding_window_view(wave, size)[::hop] * window)
+        spectra = stft(wave, window, hop)
         wanted[cells] = magnitude.data * np.exp(1j * np.angle(spectra[cells]))
-        wave[inside] = _overlap_add(fft.irfft(wanted) * window, hop)[inside] * gain
+        wave[inside] = istft(wanted, hop, window)[inside] * gain
     return wave[inside]
-
-
-def _overlap_add(frames: np.ndarray, hop: int) -> np.ndarray:
-    count, overlap = len(frames), frames.shape[1] // hop
-    total = np.zeros((count + overlap - 1, hop), np.float32)
-    for part in range(overlap):
-        total[part : part + count] += frames[:, part * hop : (part + 1) * hop]
-    return total.ravel()

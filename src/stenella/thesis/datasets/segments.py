@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from stenella import simulation
-from stenella.thesis.datasets.noises import NoiseRecording, draw_noise
+from stenella.simulation.echoes import with_echoes
+from stenella.thesis.datasets.noises import draw_noise
 from stenella.thesis.datasets.recipes import RATE_HZ, SEGMENT_S, Recipe
 from stenella.thesis.datasets.whistles import Whistle, reconstructed, rendition, synthesised
+from stenella.training.noise import NoiseRecording
 
 LONGEST_WHOLE_S = 1.0  # without limit cases, longer whistles are left out
 _SEGMENT = round(SEGMENT_S * RATE_HZ)
@@ -41,7 +43,7 @@ def make_example(
     """Assemble a segment, x = s + h w, with the gain h of equation 3.6 on each channel, and scale it to ±1."""
     whistle = whistles[int(rng.integers(len(whistles)))]
     wave = _waveform(recipe, whistle, rng)
-    starts = _place(recipe, len(wave), rng)
+    starts = _starts(recipe, len(wave), rng)
     snr_db = rng.uniform(*recipe.snr_db)
     noise = draw_noise(noises, rng, recipe.channels, _SEGMENT)
     audio = np.stack([samples for _, samples in noise])
@@ -61,7 +63,7 @@ def _waveform(recipe: Recipe, whistle: Whistle, rng: np.random.Generator) -> np.
     return wave if recipe.limit_cases else wave[: round(LONGEST_WHOLE_S * RATE_HZ)]  # resampling can add a hop
 
 
-def _place(recipe: Recipe, length: int, rng: np.random.Generator) -> np.ndarray:
+def _starts(recipe: Recipe, length: int, rng: np.random.Generator) -> np.ndarray:
     """The sample at which the whistle starts on each channel: a common offset plus that channel's delay."""
     while True:  # only the star's delays can spread too far, and seldom
         delays = np.round(_draw_delays_s(recipe, rng) * RATE_HZ).astype(int)
@@ -87,10 +89,8 @@ def _draw_delays_s(recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
 def _propagate(wave: np.ndarray, propagation: str, rng: np.random.Generator) -> np.ndarray:
     """The wave through one of the channels of section 2.2.1, with its direct path at lag zero."""
     if propagation == "multipath":  # equation 2.5: an inverted echo from the surface, and one from the bottom
-        response = np.zeros(RATE_HZ // 5, np.float32)
-        response[0] = 1
-        response[round(rng.uniform(0.001, 0.03) * RATE_HZ)] = -rng.uniform(0.3, 0.9)
-        response[round(rng.uniform(0.035, 0.19) * RATE_HZ)] = rng.uniform(0.1, 0.5)
+        lags_s, gains = np.transpose([rng.uniform((0.001, 0.3), (0.03, 0.9)), rng.uniform((0.035, 0.1), (0.19, 0.5))])
+        response = with_echoes(np.ones(1, np.float32), RATE_HZ, lags_s, gains * [-1, 1])
     elif propagation == "reverberant":  # equation 2.6: a tail of about the direct path's energy, T60 0.15 to 0.7 s
         response = simulation.diffuse_tail(rng, RATE_HZ, level_db=rng.uniform(-5, 5), decay_s=rng.uniform(0.02, 0.1))
     elif propagation == "mixed" and rng.random() < 0.4:

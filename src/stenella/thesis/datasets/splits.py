@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from stenella.errors import StenellaError
-from stenella.thesis.datasets.noises import NoiseRecording, in_split
+from stenella.thesis.datasets.noises import in_split
 from stenella.thesis.datasets.recipes import SPLITS, Recipe
 from stenella.thesis.datasets.segments import LONGEST_WHOLE_S, Example, make_example
 from stenella.thesis.datasets.whistles import Whistle
+from stenella.training.noise import NoiseRecording
 
 
 @dataclass(frozen=True, slots=True)

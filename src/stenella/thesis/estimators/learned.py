@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import fft
 
+from stenella.dsp import stft
 from stenella.errors import StenellaError
 from stenella.records import Curve, Delay
 from stenella.thesis.estimators.coherence import PrintGrid, coherence_print
 from stenella.weights import session
 
 NETWORKS = ("cnn1", "cnn2", "siamese")
-SPECTROGRAM_SHAPE = (125, 64)  # frames in 2 s, and bands up to 48 kHz
-_FRAME_S, _BINS_A_BAND = 0.016, 12
+SPECTROGRAM_SHAPE = (125, 64)  # frames in 2 s, and bands up to 48 kHz; section 4.1.1 has 2000 and 300
+_CLIP_S, _TOP_HZ = 2, 48_000
 _NEWEST_FORMAT = 1
 _PEAK_BINS = 6  # on each side of the highest: a label's bell, and the 32 ms of one cell of CNN2's last layer
 
@@ -54,7 +54,7 @@ class Network:
                 "Lower --max-delay, or train a model with a greater one."
             )
         if recipe["model"] == "siamese":
-            features = polar_spectrograms(audio, rate_hz)
+            features = polar_spectrograms(audio, rate_hz, *recipe.get("spectrogram", SPECTROGRAM_SHAPE))
         else:
             grid = PrintGrid(**recipe["grid"])
             features = coherence_print(audio, rate_hz, grid.reach(recipe["max_delay_s"]), grid)
@@ -80,15 +80,16 @@ def highest_peak(softmax: np.ndarray, lag_s: np.ndarray) -> SoftmaxPeak:
     return SoftmaxPeak(float(mean_s), math.sqrt(variance), float(weights.max()))
 
 
-def polar_spectrograms(audio: np.ndarray, rate_hz: float) -> np.ndarray:
+def polar_spectrograms(audio: np.ndarray, rate_hz: float, frames: int, bands: int) -> np.ndarray:
     """The siamese network's input: (hydrophone, magnitude or phase, frame, band), from each band's loudest bin."""
-    (frames, bands), size = SPECTROGRAM_SHAPE, round(_FRAME_S * rate_hz)
-    if audio.shape[1] > (frames + 1) * size:
+    frame_s = max(_CLIP_S / frames, bands / _TOP_HZ)
+    hop, size, per_band = round(_CLIP_S / frames * rate_hz), round(frame_s * rate_hz), round(_TOP_HZ * frame_s / bands)
+    if audio.shape[1] > (_CLIP_S + 0.016) * rate_hz:
         raise StenellaError(f"The siamese network takes clips of up to 2 s, not {audio.shape[1] / rate_hz:g} s.")
-    padded = np.pad(audio, ((0, 0), (0, max(frames * size - audio.shape[1], 0))))[:, : frames * size]
-    spectra = fft.rfft(padded.reshape(2, frames, size) * np.hanning(size).astype(np.float32))
-    spectra = np.pad(spectra, ((0, 0), (0, 0), (0, max(bands * _BINS_A_BAND - spectra.shape[2], 0))))
-    spectra = spectra[..., : bands * _BINS_A_BAND].reshape(2, frames, bands, _BINS_A_BAND)
+    padded = np.pad(audio, ((0, 0), (0, max(frames * hop + size - audio.shape[1], 0))))
+    spectra = stft(padded, np.hanning(size).astype(np.float32), hop)[:, :frames]
+    spectra = np.pad(spectra, ((0, 0), (0, 0), (0, max(bands * per_band - spectra.shape[2], 0))))
+    spectra = spectra[..., : bands * per_band].reshape(2, frames, bands, per_band)
     loudest = np.take_along_axis(spectra, np.abs(spectra).argmax(axis=3, keepdims=True), axis=3)[..., 0]
     magnitude = np.log1p(np.abs(loudest) / (np.median(np.abs(loudest), axis=1, keepdims=True) + 1e-12))
     return np.stack([magnitude, np.angle(loudest) / np.pi], axis=1).astype(np.float32)

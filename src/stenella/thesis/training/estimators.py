@@ -21,7 +21,8 @@ from stenella.thesis.training.networks import Siamese, cnn1, cnn2, cross_entropy
 from stenella.training.export import export, load_weights
 from stenella.training.loop import Progress, fit
 
-_BATCH = 64
+_BATCH, _SMALL_BATCH = 64, 8  # the latter for inputs of the thesis's full size, whose activations fill the memory
+_LARGE_CELLS = 100_000
 _MOST_VALIDATION = 900
 
 
@@ -65,7 +66,7 @@ def train_network(
     defaults = _DEFAULTS[name]
     steps, learning_rate = steps or defaults.steps, learning_rate or defaults.learning_rate / (3 if start_from else 1)
     start = _starting_model(name, start_from) if start_from else None
-    grid = _grid(name, start, lag_ms, bands, flips)
+    form = _input_form(name, start, lag_ms, bands, flips)
     own_seed: dict[str, Any] = {} if isinstance(dataset, Dataset) else {"seed": seed}
     [data] = open_datasets([dataset or defaults.dataset], **own_seed, **dataset_options)
     training, validation = data.split("train"), data.split("validation")
@@ -73,15 +74,16 @@ def train_network(
         raise StenellaError(f"Data set {data.name} needs at least 2 examples each in its train and validation splits.")
     count = min(examples or len(training), len(training))
     output.parent.mkdir(parents=True, exist_ok=True)
-    features = Features(training, count, grid, data.max_delay_s, 10, output.parent)
+    features = Features(training, count, form, data.max_delay_s, 10, output.parent)
 
+    batch = _SMALL_BATCH if features.as_made(np.arange(1)).features.size > _LARGE_CELLS else _BATCH
     torch.manual_seed(seed)
-    model = _build(name, grid, data, steps)
+    model = _build(name, form, data, steps)
     if start:
         load_weights(model, start.path)
 
     def loss(rng: np.random.Generator, where: torch.device) -> torch.Tensor:
-        inputs, delays_s = features.draw(rng, _BATCH, flips=flips)
+        inputs, delays_s = features.draw(rng, batch, flips=flips)
         labels = torch.from_numpy(gaussian_labels(delays_s, data.max_delay_s, data.bins)).to(where)
         with torch.autocast(where.type, torch.bfloat16, enabled=_has_bfloat16(where)):
             logits = model(torch.from_numpy(inputs).to(where))
@@ -91,7 +93,7 @@ def train_network(
         "model": name,
         "max_delay_s": data.max_delay_s,
         "bins": data.bins,
-        "grid": grid and asdict(grid),
+        **({"grid": asdict(form)} if isinstance(form, PrintGrid) else {"spectrogram": form}),
         "dataset": data.describe(),
         "examples": count,
         "flips": flips,
@@ -104,9 +106,9 @@ def train_network(
     budget = fit(model, loss, output, steps=steps, learning_rate=learning_rate, optimizer=adam, settings=recipe, **run)
 
     model = _laid_out(torch.nn.Sequential(*model.children(), torch.nn.Softmax(dim=1)), torch.contiguous_format)
-    held = Features(validation, min(max(count // 4, 3), _MOST_VALIDATION), grid, data.max_delay_s, 3, output.parent)
+    held = Features(validation, min(max(count // 4, 3), _MOST_VALIDATION), form, data.max_delay_s, 3, output.parent)
     credits = [*(start.recipe()["credits"] if start else ()), *credit]
-    recipe |= {"training": budget, **_validate(model, held, data), "credits": credits}
+    recipe |= {"training": budget, **_validate(model, held, data, batch), "credits": credits}
     example = torch.from_numpy(held.as_made(np.arange(1)).features)
     return export(model, {"features": example}, output, recipe, outputs=["softmax"])
 
@@ -118,20 +120,26 @@ def _starting_model(name: str, start_from: str | Path) -> Network:
     return start
 
 
-def _grid(name: str, start: Network | None, lag_ms: int | None, bands: int | None, flips: bool) -> PrintGrid | None:
-    given = {key: value for key, value in (("lag_ms", lag_ms), ("bands", bands)) if value is not None}
+def _input_form(
+    name: str, start: Network | None, lag_ms: int | None, bands: int | None, flips: bool
+) -> PrintGrid | tuple[int, int]:
+    """A CNN's print, or the frames and bands of the siamese network's spectrograms."""
     if name != "siamese":
+        given = {key: value for key, value in (("lag_ms", lag_ms), ("bands", bands)) if value is not None}
         return replace(PrintGrid(**start.recipe()["grid"]) if start else PrintGrid(), **given)
-    if given or flips:
-        raise StenellaError("--lag-ms, --bands and --flips concern the print, which the siamese network does not use.")
-    return None
+    if flips:
+        raise StenellaError("--flips concerns the print, which the siamese network does not use.")
+    if lag_ms not in (None, 1, 2, 4, 8, 16) or not (bands is None or 16 <= bands <= 300):
+        raise StenellaError("The siamese network's frames are 1, 2, 4, 8 or 16 ms apart, with 16 to 300 bands.")
+    frames, usual_bands = start.recipe().get("spectrogram", SPECTROGRAM_SHAPE) if start else SPECTROGRAM_SHAPE
+    return 2000 // lag_ms if lag_ms else frames, bands or usual_bands
 
 
-def _build(name: str, grid: PrintGrid | None, data: Dataset, steps: int) -> torch.nn.Module:
-    if grid:
-        model = {"cnn1": cnn1, "cnn2": cnn2}[name](2 * grid.reach(data.max_delay_s) + 1, grid.bands, data.bins)
+def _build(name: str, form: PrintGrid | tuple[int, int], data: Dataset, steps: int) -> torch.nn.Module:
+    if isinstance(form, PrintGrid):
+        model = {"cnn1": cnn1, "cnn2": cnn2}[name](2 * form.reach(data.max_delay_s) + 1, form.bands, data.bins)
     else:
-        model = torch.nn.Sequential(Siamese(*SPECTROGRAM_SHAPE, data.bins))
+        model = torch.nn.Sequential(Siamese(*form, data.bins))
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
             layer.momentum = min(max(0.01, 20 / steps), 0.5)  # the thesis's decay of 0.99 would lag behind a short run
@@ -149,10 +157,10 @@ def _has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _validate(model: torch.nn.Module, held: Features, data: Dataset) -> dict[str, dict[str, float]]:
+def _validate(model: torch.nn.Module, held: Features, data: Dataset, batch: int) -> dict[str, dict[str, float]]:
     lag_s = np.linspace(-data.max_delay_s, data.max_delay_s, data.bins)
     peaks, truths_s = [], []
-    for items in np.array_split(np.arange(len(held)), -(-len(held) // _BATCH)):
+    for items in np.array_split(np.arange(len(held)), -(-len(held) // batch)):
         inputs, delays_s = held.as_made(items)
         with torch.no_grad():
             peaks += [highest_peak(softmax, lag_s) for softmax in model.eval()(torch.from_numpy(inputs)).numpy()]

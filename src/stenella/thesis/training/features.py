@@ -10,7 +10,7 @@ import torch
 
 from stenella.thesis.datasets import Split
 from stenella.thesis.estimators.coherence import PrintGrid, coherence_print
-from stenella.thesis.estimators.learned import SPECTROGRAM_SHAPE, polar_spectrograms
+from stenella.thesis.estimators.learned import polar_spectrograms
 
 
 class Batch(NamedTuple):
@@ -19,20 +19,27 @@ class Batch(NamedTuple):
 
 
 class Features:
-    """Every pair of channels in the first `count` examples: as prints on `grid`, or without one as spectrograms.
+    """Every pair of channels in the first `count` examples: as prints on a grid, or spectrograms of a shape.
 
     One pair in `unrelated_every` takes its second channel from the next example. The thesis has no such pairs, but a
     softmax that has never seen one makes a poor presence detector.
     """
 
     def __init__(
-        self, split: Split, count: int, grid: PrintGrid | None, max_delay_s: float, unrelated_every: int, scratch: Path
+        self,
+        split: Split,
+        count: int,
+        form: PrintGrid | tuple[int, int],
+        max_delay_s: float,
+        unrelated_every: int,
+        scratch: Path,
     ) -> None:
+        grid, self._shape = (form, (0, 0)) if isinstance(form, PrintGrid) else (None, form)
         self._split, self._grid, self._max_delay_s, self._unrelated_every = split, grid, max_delay_s, unrelated_every
         self._pairs = len(split[0].delays_s)
         # A print is kept twice as wide as the network's, and centred on its delay, to be cut at any other.
         self._reach = grid.reach(max_delay_s) if grid else 0
-        shape = (4 * self._reach + 1, grid.bands) if grid else (2, 2, *SPECTROGRAM_SHAPE)
+        shape = (4 * self._reach + 1, grid.bands) if grid else (2, 2, *self._shape)
         self._delays_s = np.zeros(min(count, len(split)) * self._pairs)
         self._rendered = np.zeros(len(self), bool)
         with tempfile.TemporaryFile(dir=scratch) as file:
@@ -93,5 +100,5 @@ class Features:
             wide = coherence_print(audio, example.rate_hz, 3 * self._reach, self._grid)
             self._kept[item] = np.minimum(wide[first : first + 4 * self._reach + 1], np.finfo(np.float16).max)
         else:
-            self._kept[item] = polar_spectrograms(audio, example.rate_hz)
+            self._kept[item] = polar_spectrograms(audio, example.rate_hz, *self._shape)
         self._delays_s[item], self._rendered[item] = delay_s, True

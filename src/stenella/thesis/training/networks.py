@@ -33,13 +33,14 @@ def cnn2(lags: int, bands: int, bins: int) -> nn.Module:
 class Siamese(nn.Module):
     """Section 4.1: both hydrophones' spectrograms pass the same four convolutions, and two dense layers compare them.
 
-    The thesis gives no sizes, so the convolutions are as deep as CNN1's.
+    The thesis gives the input's size but not the layers', so the convolutions are as deep as CNN1's. They pool any
+    input down to no fewer than 62 frames.
     """
 
     def __init__(self, frames: int, bands: int, bins: int) -> None:
         super().__init__()
-        layers = [(3, 16, (2, 2)), (3, 32, (1, 2)), (3, 16, (1, 2)), (3, 8, (1, 2))]
-        self.twin, features = _convolutions(2, (frames, bands), layers, smallest=(1, 1))
+        layers = [(3, 16, (2, 2)), (3, 32, (2, 2)), (3, 16, (2, 2)), (3, 8, (2, 2))]
+        self.twin, features = _convolutions(2, (frames, bands), layers, smallest=(62, 1))
         self.compare = nn.Sequential(_dense(2 * features, 256), _output(256, bins))
 
     def forward(self, spectrograms: torch.Tensor) -> torch.Tensor:

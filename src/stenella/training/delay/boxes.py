@@ -65,7 +65,7 @@ def random_box_scene(rng: np.random.Generator, noises: Sequence[np.ndarray]) -> 
 
     add(0, sound, 0, 1)
     if related:
-        add(1, _through_another_path(rng, sound, stretch), delay_s, other_gain)
+        add(1, _through_another_path(rng, sound, stretch, rate_hz / centre_hz), delay_s, other_gain)
     if rng.random() < (0.2 if related else 0.6):  # another animal, or the same one again
         add(1, rendition(0.2), rng.uniform(-1, 1) * max(max_delay_s, 0.05), other_gain * rng.lognormal(0, 0.7))
     if related and rng.random() < 0.25:
@@ -76,6 +76,8 @@ def random_box_scene(rng: np.random.Generator, noises: Sequence[np.ndarray]) -> 
     low_hz, high_hz = band_hz * rng.lognormal([-0.3, 0.25], 0.25) + [-100, 100] if rng.random() < 0.85 else (0, np.inf)
     before_s, after_s = 0.03 * rng.random(2) ** 2
     box = Box(_START_S - before_s, _START_S + len(sound) / rate_hz + after_s, min(low_hz, band_hz.mean()), high_hz)
+    if not related and rng.random() < 0.35:  # a box on nothing
+        audio = np.array(own)
     return BoxScene(audio, rate_hz, max_delay_s, box, delay_s if related else None, stretch)
 
 
@@ -108,10 +110,17 @@ def _sound(
     return np.pad(wave / (np.linalg.norm(wave) + 1e-30), 16).astype(np.float32)
 
 
-def _through_another_path(rng: np.random.Generator, sound: np.ndarray, stretch: float) -> np.ndarray:
-    """Stretched by Doppler, and with the phase and polarity of another hydrophone or another side of the animal."""
+def _through_another_path(rng: np.random.Generator, sound: np.ndarray, stretch: float, period: float) -> np.ndarray:
+    """Stretched by Doppler, and as another hydrophone hears it from another side of the animal.
+
+    Scattering from within a few periods, as by a mount or the bottom, ripples the spectrum. Now and then the polarity
+    or the whole phase differs too.
+    """
     if stretch:
         fine = signal.resample(sound, 8 * len(sound))
         sound = np.interp(8 * np.arange(len(sound)) / (1 + stretch), np.arange(len(fine)), fine).astype(np.float32)
-    turn = rng.choice([0, rng.normal(0, 0.25), np.pi, rng.uniform(-np.pi, np.pi)], p=[0.5, 0.35, 0.05, 0.1])
-    return fft.irfft(fft.rfft(sound) * np.exp(1j * turn), len(sound)).astype(np.float32)
+    turn = rng.choice([0, np.pi, rng.uniform(-np.pi, np.pi)], p=[0.88, 0.05, 0.07])
+    lags, gains = rng.uniform(0.2, 3, 3) * period, rng.normal(0, log_uniform(rng, 0.01, 0.25), 3)
+    size = fft.next_fast_len(len(sound) + round(3 * period), real=True)
+    response = np.exp(1j * turn) * (1 + gains @ np.exp(-2j * np.pi * np.outer(lags, fft.rfftfreq(size))))
+    return fft.irfft(fft.rfft(sound, size) * response, size).astype(np.float32)
