@@ -1,6 +1,7 @@
 """Choose one lag on each hydrophone, or none, so that together they fit one position."""
 
 import math
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,18 @@ class _Case(NamedTuple):
 
 
 def choose_lags(
-    view: ArrayView, reference: int, time_s: float, options: dict[int, list[Lag]], settled: dict[int, Lag]
+    view: ArrayView,
+    reference: int,
+    time_s: float,
+    options: dict[int, list[Lag]],
+    settled: dict[int, Lag],
+    guesses: Container[Lag] = (),
 ) -> dict[int, tuple[int, float]]:
     """Return, for each hydrophone that heard the sound, the index of its lag in `options` and that lag's probability.
 
     All are lags behind `reference`. An option's own probability supposes that every possible lag is equally likely.
     For a set of them and the `settled` ones, that prior is exchanged for their density if one animal made them all.
+    `guesses` are options that have not been measured. They may be chosen, but take no probability from the choice.
     """
     order = sorted(options, key=lambda hydrophone: -options[hydrophone][0].probability)
     cases = [_Case(0.0, (), tuple(settled.values()))]
@@ -46,6 +53,7 @@ def choose_lags(
             best = np.argsort(-score, kind="stable")[: _KEPT if count < len(order) else None]
             cases, score = [cases[at] for at in best], score[best]
     picks, weight = np.array([case.picks for case in cases]), np.exp(score - score[0])
+    weight[1:] *= [not any(lag in guesses for lag in case.lags) for case in cases[1:]]
     probability = weight @ (picks == picks[0]) / weight.sum()
     return {
         hydrophone: (pick, sure)

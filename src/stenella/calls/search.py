@@ -1,6 +1,7 @@
 """Search the other hydrophones for a sound that was traced on one."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _LEAST_SCORE = 0.35  # of the best coarse lag's, for another to be kept
 _FIRST_ROUND = 0.2  # of the best lag's odds, for another to be tried before the rest
 _MOST_ODDS = 300  # no lag is taken as surer than this on its own
 _SURE, _LEAST_PROBABILITY = 0.9, 0.02
+_MOST_TAIL = 0.025  # the chooser states a sigma three of which leave out no more than this of a lag's probability
 _SETTLED = 5  # once this many hydrophones agree with the reference, their lags are not chosen again
 # A contour that is plain to see on another hydrophone (in nats a frame, of at most 3) keeps this probability whatever
 # its fine delay says. That is too little to be chosen, unless the other hydrophones' delays point to it.
@@ -31,6 +33,9 @@ class _Option(NamedTuple):
     refined: bool = False
     plain: bool = False
     prior: float = 1.0  # of a coarse lag, against that of the best one, for which the chooser is calibrated
+    coverage: float = (
+        1.0  # the probability that it is within 3 sigma if it is the right lag, which geometry cannot raise
+    )
 
 
 class Search:
@@ -86,13 +91,9 @@ class Search:
         return self.view.delay(self.template, hydrophone, (-greatest_s, greatest_s), near_s)
 
     def _boxed(self, hydrophone: int) -> list[_Option]:
-        delay = self._delay(hydrophone)
-        lags = [Lag(delay.delay_s, delay.sigma_s, delay.confidence), *delay.others]
         return [
-            _Option(lag.delay_s, lag.sigma_s, lag.probability / _absent(lags) * float(prior), refined=True)
-            for lag in lags
-            if lag.probability > _LEAST_PROBABILITY
-            for prior in [self._pinger_prior(hydrophone, np.array(lag.delay_s))]
+            each._replace(odds=each.odds * float(self._pinger_prior(hydrophone, np.array(each.delay_s))))
+            for each in _measured(self._delay(hydrophone))[0]
         ]
 
     def _coarse(self, hydrophone: int) -> list[_Option]:
@@ -133,10 +134,19 @@ class Search:
             if not self._settled and all(len(each) == 1 and not each[0].refined for each in offered.values()):
                 picks = dict.fromkeys(offered, (0, 1.0))
             else:
-                picks = choose_lags(self.view, self.reference, self.contour.start_s, lags, self._settled)
+                guesses = {
+                    lag
+                    for each in lags
+                    for lag, option in zip(lags[each], offered[each], strict=True)
+                    if not option.refined
+                }
+                picks = choose_lags(self.view, self.reference, self.contour.start_s, lags, self._settled, guesses)
             coarse = [(each, offered[each][at]) for each, (at, _) in picks.items() if not offered[each][at].refined]
             if not coarse:
-                return self._settled | {each: lags[each][at]._replace(probability=p) for each, (at, p) in picks.items()}
+                return self._settled | {
+                    each: lags[each][at]._replace(probability=p * offered[each][at].coverage)
+                    for each, (at, p) in picks.items()
+                }
             for hydrophone, option in coarse:
                 self._refine(hydrophone, option)
         return dict(self._settled)
@@ -144,18 +154,17 @@ class Search:
     def _refine(self, hydrophone: int, coarse: _Option) -> None:
         """Replace a coarse lag by the fine ones near it, and lower the other coarse lags' odds accordingly."""
         delay = self._delay(hydrophone, coarse.delay_s)
-        least = _PLAIN_PROBABILITY if coarse.plain and delay.sigma_s > 0 else 0
-        lags = [Lag(delay.delay_s, delay.sigma_s, max(delay.confidence, least)), *delay.others]
-        absent = _absent(lags)
+        if coarse.plain and delay.sigma_s > 0:
+            delay = replace(delay, confidence=max(delay.confidence, _PLAIN_PROBABILITY))
+        measured, absent = _measured(delay)
         self._refined[hydrophone] += 1
         known = [each for each in self._options[hydrophone] if each.refined]
         left = [each for each in self._options[hydrophone] if not each.refined and each is not coarse]
         left = [each._replace(odds=each.odds * absent) for each in left if self._refined[hydrophone] < _MOST_REFINED]
         new = [
-            _Option(lag.delay_s, lag.sigma_s, lag.probability / absent * coarse.prior, True)
-            for lag in lags
-            if lag.probability > _LEAST_PROBABILITY
-            and all(abs(lag.delay_s - each.delay_s) > 2 * each.sigma_s for each in known)
+            option._replace(odds=option.odds * coarse.prior)
+            for option in measured
+            if all(abs(option.delay_s - each.delay_s) > 2 * each.sigma_s for each in known)
         ]
         self._options[hydrophone] = sorted([*known, *left, *new], key=lambda option: -option.odds)
 
@@ -167,8 +176,16 @@ class Search:
         return lags[0] if lags and lags[0].probability > _SURE and lags[0].sigma_s < self.view.hop_s else None
 
 
-def _absent(lags: list[Lag]) -> float:
-    return max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
+def _measured(delay: Delay) -> tuple[list[_Option], float]:
+    """The options that a fine delay offers, and the probability that none of its lags is right."""
+    lags = [Lag(delay.delay_s, delay.sigma_s, delay.confidence), *delay.others]
+    absent = max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
+    coverage = 1 - min(absent, _MOST_TAIL)
+    return [
+        _Option(lag.delay_s, lag.sigma_s, lag.probability / absent, refined=True, coverage=coverage)
+        for lag in lags
+        if lag.probability > _LEAST_PROBABILITY
+    ], absent
 
 
 def _lags(options: list[_Option]) -> list[Lag]:

@@ -41,7 +41,7 @@ def echo_lag_s(search: Search) -> float | None:
     The sea's depth bounds the lag. An animal's own repeat has the same shape, but is not coherent.
     """
     view, own, contour = search.view, search.reference, search.contour
-    latest_s = min(-2 * view.site.z_range_m[0] / view.site.medium.slowest_m_s, _LATEST_HOPS * view.hop_s)
+    latest_s = min(view.site.latest_echo_s, _LATEST_HOPS * view.hop_s)
     if latest_s < (soonest_s := (ECHO_HOPS - 2) * view.hop_s):
         return None
     lag_s, score = view.slide(contour, own, -latest_s, -soonest_s)

@@ -25,7 +25,7 @@ from stenella.dsp import hann, stft
 
 _WIDEST_BAND, _BAND_GROWTH, _FEWEST_LINES = 1 / 128, 1.2, 24  # whitening bands: of the spectrum, by ratio, in lines
 _EMPTY = 0.018  # a band 35 dB under the louder ones holds only what a codec or a filter left
-_EDGE_SAMPLES = 384  # a clip's ends are faded, or a loud tone or rumble cut off there would be a click at zero lag
+_EDGE_SAMPLES = 384
 _GATE_SAMPLES, _GATE_POWER, _GATE_FLOOR = 16, 1.9, 0.15
 _FEWEST_VOICED = 250  # cells
 _EVENT_SAMPLES = 256
@@ -62,12 +62,15 @@ def correlate(
 ) -> Broadband:
     samples, reach = audio.shape[1], math.ceil(max_delay_s * rate_hz)
     size = fft.next_fast_len(samples + reach + 2 * _WINDOW, real=True)
-    raw = fft.rfft(tapered(audio, min(_EDGE_SAMPLES, samples // 8)), size)
+    edge = min(_EDGE_SAMPLES, samples // 12)
+    raw = fft.rfft(tapered(audio, edge), size)
     if band_hz:
         low, high = (round(edge_hz / rate_hz * size) for edge_hz in band_hz)
         raw[:, :low] = raw[:, high:] = 0
-    white = _whiten(raw)
-    waves = fft.irfft(white, size)[:, :samples]
+    # Whitening turns the ends of a loud tone or rumble into clicks at zero lag, so the ends are cut off after it.
+    waves = fft.irfft(_whiten(raw), size)[:, :samples]
+    waves[:, :edge] = waves[:, samples - edge :] = 0
+    white = fft.rfft(waves, size)
     views = {"white": _view(white, size), "plain": _view(raw, size), "gated": _view(fft.rfft(_gate(waves), size), size)}
     hop = fft.next_fast_len(max(round(hop_s * rate_hz), 8), real=True)
     if (first := _voiced(waves[0], hop)) is not None and (second := _voiced(waves[1], hop)) is not None:

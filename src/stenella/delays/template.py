@@ -16,7 +16,7 @@ from stenella.records import Channel, Contour, Delay
 from stenella.whistles.boxes import Box
 
 _NEAR_HOPS = 4  # to each side of a coarse lag, within which a fine one is sought
-_ASSUMED_CYCLES, _ASSUMED_CONFIDENCE = 0.25, 0.9  # the sigma is this many cycles of the sound's bandwidth
+_ASSUMED_CYCLES, _ASSUMED_CONFIDENCE = 0.25, 0.97  # the sigma is this many cycles of the sound's bandwidth
 
 
 class Template:
