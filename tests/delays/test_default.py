@@ -196,7 +196,7 @@ BROADBAND = {
     "faint clicks": lambda rng: clicks(rng, 0.05, 7),
     "loud clicks": lambda rng: clicks(rng, 0.1, 40),
     "burst pulse": lambda rng: clicks(rng, 0.002, 4),
-    "faint hiss": lambda rng: band_of_noise(rng, 100, 23_000, 0.17),
+    "faint hiss": lambda rng: band_of_noise(rng, 100, 23_000, 0.19),
     "rumble": lambda rng: band_of_noise(rng, 100, 1200, 2),
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from stenella.calls.array_view import ArrayView
 from stenella.calls.choice import choose_lags
+from stenella.delays.chooser import ChosenDelay
 from stenella.delays.sliding import peaks
 from stenella.delays.template import Template
 from stenella.records import Contour, Curve, Delay, Lag
@@ -18,7 +19,6 @@ _LEAST_SCORE = 0.35  # of the best coarse lag's, for another to be kept
 _FIRST_ROUND = 0.2  # of the best lag's odds, for another to be tried before the rest
 _MOST_ODDS = 300  # no lag is taken as surer than this on its own
 _SURE, _LEAST_PROBABILITY = 0.9, 0.02
-_MOST_TAIL = 0.025  # the chooser states a sigma three of which leave out no more than this of a lag's probability
 _SETTLED = 5  # once this many hydrophones agree with the reference, their lags are not chosen again
 # A contour that is plain to see on another hydrophone (in nats a frame, of at most 3) keeps this probability whatever
 # its fine delay says. That is too little to be chosen, unless the other hydrophones' delays point to it.
@@ -179,13 +179,14 @@ class Search:
 def _measured(delay: Delay) -> tuple[list[_Option], float]:
     """The options that a fine delay offers, and the probability that none of its lags is right."""
     lags = [Lag(delay.delay_s, delay.sigma_s, delay.confidence), *delay.others]
-    absent = max(1 - sum(lag.probability for lag in lags), 1 / _MOST_ODDS)
-    coverage = 1 - min(absent, _MOST_TAIL)
+    listed = sum(lag.probability for lag in lags)
+    presence = max(delay.presence, listed) if isinstance(delay, ChosenDelay) else listed
+    absent, coverage = max(1 - presence, 1 / _MOST_ODDS), listed / (presence + 1e-30)
     return [
-        _Option(lag.delay_s, lag.sigma_s, lag.probability / absent, refined=True, coverage=coverage)
+        _Option(lag.delay_s, lag.sigma_s, lag.probability / coverage / absent, refined=True, coverage=coverage)
         for lag in lags
         if lag.probability > _LEAST_PROBABILITY
-    ], absent
+    ], max(1 - listed, 1 / _MOST_ODDS)
 
 
 def _lags(options: list[_Option]) -> list[Lag]:

@@ -6,6 +6,7 @@ probability for none being right. That mixture is the posterior (a mixture densi
 
 import json
 import math
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -56,6 +57,13 @@ class Candidate(NamedTuple):
     delay_s: float
     sigma_s: float
     features: Features
+
+
+@dataclass(frozen=True, slots=True)
+class ChosenDelay(Delay):
+    """A delay from the chooser, which tells a wrong lag from a right one that is more than 3 sigma out."""
+
+    presence: float = 1.0  # the probability that any of the candidates is right, within 3 sigma or beyond
 
 
 class Posterior(NamedTuple):
@@ -140,7 +148,7 @@ def choose(
         lag_s, step_s = np.linspace(*bounds_s, _CURVE_POINTS, retstep=True)
         edges = np.append(lag_s - step_s / 2, lag_s[-1] + step_s / 2) / hop_s
         density = Curve(lag_s, np.diff(posterior.below(edges)) / step_s)
-    return Delay(*answers[0], others=tuple(others), curve=density)
+    return ChosenDelay(*answers[0], tuple(others), density, float(posterior.mass.sum()))
 
 
 def _likeliest(posterior: Posterior, same: float) -> tuple[float, float]:
