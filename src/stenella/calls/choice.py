@@ -71,4 +71,7 @@ def _geometry(view: ArrayView, reference: int, time_s: float, hydrophones: list[
     arrival_s[:, reference], sigma_s[:, reference] = 0, np.fmin.reduce(lags[..., 1], axis=1) / 2
     fit = fit_arrivals(view.site, arrival_s, _TAILS * sigma_s, time_s)
     even = np.isfinite(lags[..., 0]) @ np.log(2 * view.greatest_s[reference, hydrophones] + 1e-6)
-    return np.where(np.isnan(fit.chi2), 0, fit.log_density + even)
+    log_odds = np.where(np.isnan(fit.chi2), 0, fit.log_density + even)
+    # Two TDOAs nearly always fit some position. Their density shows only how the prior spreads over range, so it may
+    # rule them out but is no evidence for them against a set of three that fits as well.
+    return np.where(np.isfinite(arrival_s).sum(axis=1) < 4, np.minimum(log_odds, 0), log_odds)
