@@ -1,6 +1,7 @@
-"""The figures of docs/positions.md and docs/towed-array.md.
+"""Speed and accuracy of positions, from simulated arrivals and from real delays.
 
 python benchmarks/positions.py speed
+python benchmarks/positions.py month
 python benchmarks/positions.py ellipses
 python benchmarks/positions.py towed DATA/field/towed-array [PICTURE.png]
 """
@@ -9,6 +10,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -17,11 +19,12 @@ import numpy as np
 import pandas as pd
 
 import stenella
-from stenella.pipeline.localization import locate_delays
+from stenella.pipeline.localization import locate_delays, locate_run
 from stenella.site.geometry import Clock, Site
 
 STAR_M = np.array([[0, 0, -150], [0, 1000, -100], [866, -500, -180], [-866, -500, -120.0]])
 GRID_M = np.array([[x, y, -50 - (x + 3 * y) % 130] for x in range(0, 24_000, 3000) for y in range(0, 12_000, 3000)])
+RING_M = np.array([[0, 0, -45], *([700 * np.sin(a), 700 * np.cos(a), -55] for a in np.arange(7) * 2 * np.pi / 7)])
 SIGMA_S = 5e-5
 
 
@@ -65,34 +68,89 @@ def speed() -> None:
         )
 
 
-def ellipses(count: int = 3000) -> None:
-    """Lone calls, each with a set-up of its own that is as wrong as declared."""
-    rng = np.random.default_rng(1)
-    for case, used, reach_m, sigma_m, clock_s, speed_m_s in (
-        ("exact set-up", slice(4), 800, 0, 0, 0),
-        ("places 2 m", slice(4), 800, 2, 0, 0),
-        ("clocks 1 ms", slice(4), 800, 0, 1e-3, 0),
-        ("speed 10 m/s", slice(4), 800, 0, 0, 10),
-        ("all three", slice(4), 800, 2, 1e-3, 10),
-        ("all three, out to 4 km", slice(4), 4000, 2, 1e-3, 10),
-        ("three hydrophones", slice(1, 4), 400, 0, 0, 0),
+def judged(positions: pd.DataFrame, position_m: np.ndarray) -> pd.DataFrame:
+    """Each call's level error, and whether the truth is inside its 95% ellipse and within 2 sigma in depth."""
+    best = positions.drop_duplicates("call")
+    miss_m = best[["x_m", "y_m", "z_m"]].to_numpy() - position_m[best["call"]]
+    east, north, up = (miss_m / best[["sigma_x_m", "sigma_y_m", "sigma_z_m"]].to_numpy()).T
+    chi2 = (east**2 - 2 * best["corr_xy"] * east * north + north**2) / (1 - best["corr_xy"] ** 2)
+    return pd.DataFrame({"error_m": np.hypot(*miss_m.T[:2]), "inside": chi2 < 5.99, "depth": np.abs(up) < 2})
+
+
+def summary(best: pd.DataFrame, calls: int) -> str:
+    return (
+        f"placed {len(best) / calls:.1%}, median {best['error_m'].median():.2f} m, "
+        f"inside {best['inside'].mean():.1%}, depth within 2 sigma {best['depth'].mean():.1%}"
+    )
+
+
+def separate(site: Site, clock_sigma_s: float) -> Site:
+    own = (replace(each, recorder=at, clock=Clock(sigma_s=clock_sigma_s)) for at, each in enumerate(site.hydrophones))
+    return replace(site, hydrophones=tuple(own))
+
+
+def pods(rng: np.random.Generator, starts_s: np.ndarray, calls: int, length_s: float) -> tuple[np.ndarray, np.ndarray]:
+    """Times and positions of the calls of five animals at each start, which pass within 600 m of the array's middle."""
+    pod, animal, since_s = rng.integers(len(starts_s), size=calls), rng.integers(5, size=calls), rng.random(calls)
+    middle_m = rng.uniform(-500, 500, (len(starts_s), 1, 3)) + rng.normal(0, 100, (len(starts_s), 5, 3))
+    middle_m[..., 2] = -rng.uniform(2, 50, (len(starts_s), 5))
+    heading = rng.uniform(0, 2 * np.pi, len(starts_s))[pod]
+    swum_m = 1.5 * length_s * (since_s - 0.5)[:, None] * np.c_[np.cos(heading), np.sin(heading), 0 * heading]
+    time_s = starts_s[pod] + length_s * since_s
+    return np.sort(time_s), (middle_m[pod, animal] + swum_m)[np.argsort(time_s)]
+
+
+def month(calls: str = "100000") -> None:
+    """Eight recorders whose clocks are minutes apart, drift, follow the day's warmth and, twice, drop samples."""
+    rng, count = np.random.default_rng(1), int(calls)
+    days = 30 * count / 100_000
+    time_s, position_m = pods(rng, rng.uniform(0, days * 86_400, int(5 * days)), count, 900)
+    arrival_s = time_s[:, None] + np.linalg.norm(position_m[:, None] - RING_M, axis=2) / 1512
+    daily_s = 0.3e-6 * 86_400 / (2 * np.pi) * np.sin(2 * np.pi * arrival_s / 86_400 + rng.uniform(0, 7, 8))
+    ageing_s = rng.normal(0, 0.5e-6, 8) * arrival_s**2 / (30 * 86_400)
+    error_s = rng.uniform(-120, 120, 8) + rng.normal(0, 15e-6, 8) * arrival_s + daily_s + ageing_s
+    error_s[:, [3, 5]] -= [0.4, 2.0] * (time_s[:, None] > time_s[[count // 3, count // 2]])
+    arrival_s += (
+        error_s
+        + rng.normal(0, 2e-4, error_s.shape)
+        + 0.02 * rng.random(error_s.shape) * (rng.random(error_s.shape) < 0.02)
+    )
+    call, hydrophone = np.nonzero(rng.random(arrival_s.shape) < 0.9)
+    columns = {"call": call, "kind": "whistle", "hydrophone": hydrophone, "time_s": arrival_s[call, hydrophone]}
+    table = pd.DataFrame(columns).assign(sigma_s=2e-4, probability=1.0)
+    site = Site.fixed(rng.normal(RING_M, [5, 5, 1]), z_range_m=(-60, 0), sigma_m=5, sound_speed_sigma=25)
+    start_s = time.process_time()
+    found = locate_run({"month": table}, {"month": separate(site, 60)})
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"{count:,} calls: {time.process_time() - start_s:.0f} s of CPU, {peak_mb:.0f} MB with the simulation")
+    print(summary(judged(found.tables["positions"], position_m), count), found.facts)
+    print(
+        f"{found.tables['tracks']['track'].nunique()} tracks of {5 * int(5 * days)}",
+        *found.faults,
+        *found.notes,
+        sep="\n",
+    )
+
+
+def ellipses(deployments: str = "100") -> None:
+    """Deployments of 100 calls each, whose set-up is drawn as wrong as it is declared to be."""
+    rng, count = np.random.default_rng(1), int(deployments)
+    for case, hydrophones_m, sigma_m, clock_s, speed_m_s in (
+        ("four, exact", STAR_M, 0, 0, 0),
+        ("three, exact", STAR_M[1:], 0, 0, 0),
+        ("four; positions 2 m, clocks 1 ms, speed 10 m/s", STAR_M, 2, 1e-3, 10),
+        ("eight; the same", RING_M, 2, 1e-3, 10),
+        ("eight; positions 5 m, clocks 60 s, speed 25 m/s", RING_M, 5, 60, 25),
     ):
-        site = Site.fixed(STAR_M[used], z_range_m=(-60, 0), sigma_m=sigma_m, sound_speed_sigma=speed_m_s)
-        own = (replace(each, recorder=at, clock=Clock(sigma_s=clock_s)) for at, each in enumerate(site.hydrophones))
-        position_m = rng.uniform([-reach_m, -reach_m, -60], [reach_m, reach_m, 0], (count, 3))
-        range_m = np.linalg.norm(position_m[:, None] - rng.normal(STAR_M[used], sigma_m, (count, len(site), 3)), axis=2)
-        travel_s = rng.normal(range_m / rng.normal(1500, speed_m_s, (count, 1)), np.hypot(SIGMA_S, clock_s))
-        found = locate_delays(
-            delay_table(1000 * np.arange(count)[:, None] + travel_s), replace(site, hydrophones=tuple(own))
-        )
-        best = found.tables["positions"].drop_duplicates("call")
-        miss_m = best[["x_m", "y_m", "z_m"]].to_numpy() - position_m[best["call"]]
-        east, north, up = (miss_m / best[["sigma_x_m", "sigma_y_m", "sigma_z_m"]].to_numpy()).T
-        inside = (east**2 - 2 * best["corr_xy"] * east * north + north**2) / (1 - best["corr_xy"] ** 2) < 5.99
-        print(
-            f"{case}: placed {len(best) / count:.1%}, median {np.median(np.hypot(*miss_m.T[:2])):.2f} m, "
-            f"inside {inside.mean():.1%}, depth within 2 sigma {np.mean(np.abs(up) < 2):.1%}"
-        )
+        site = Site.fixed(hydrophones_m, z_range_m=(-60, 0), sigma_m=sigma_m, sound_speed_sigma=speed_m_s)
+        parts = []
+        for _ in range(count):
+            time_s, position_m = pods(rng, np.array([0.0, 200.0]), 100, 200)
+            range_m = np.linalg.norm(position_m[:, None] - rng.normal(hydrophones_m, sigma_m), axis=2)
+            late_s = rng.normal(range_m / rng.normal(1500, speed_m_s), SIGMA_S) + rng.normal(0, clock_s, len(site))
+            found = locate_delays(delay_table(time_s[:, None] + late_s), separate(site, clock_s) if clock_s else site)
+            parts.append(judged(found.tables["positions"], position_m))
+        print(f"{case}: {summary(pd.concat(parts), 100 * count)}", flush=True)
 
 
 def towed(folder: str, picture: str | None = None) -> None:
@@ -112,7 +170,8 @@ def towed(folder: str, picture: str | None = None) -> None:
             )
             for time_s, delay_s in ((tracks["time_s"], tracks["tdoa_s"]), (whistles["time"] - 1800, -whistles["tdoa"]))
         )
-    found = tracked.bearings.set_index("call")["track"]
+    bearings = tracked.bearings.set_index("call").astype({"track": float, "tracklet": float})
+    found = bearings["track"].fillna(-bearings["tracklet"])
     shared = [list(own) for own in tracks["track"].groupby(found).unique() if len(own) > 1]
     print(f"{found.notna().sum() / len(tracks):.1%} of points on {found.nunique()} tracks; sharing one: {shared}")
     print(tracked.groups.to_string(), raw.groups.to_string(), f"{len(raw.bearings)} whistles with GPS", sep="\n")
@@ -148,4 +207,4 @@ def draw(results: stenella.Results, picture: str) -> None:
 
 
 if __name__ == "__main__":
-    {"speed": speed, "ellipses": ellipses, "towed": towed}[sys.argv[1]](*sys.argv[2:])
+    {"speed": speed, "month": month, "ellipses": ellipses, "towed": towed}[sys.argv[1]](*sys.argv[2:])

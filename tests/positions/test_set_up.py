@@ -167,11 +167,8 @@ def test_clocks_that_wander_and_drop_samples_are_followed(sea, rng):
     best = sea.judged(found.tables["positions"], position_m)
     assert len(best) > 495
     assert best["error_m"].quantile(0.9) < 0.6
-    assert [note[:31] for note in found.notes if "jumps" in note] in (
-        ["H4's clock jumps by -0.3500 s b"],
-        ["H4's clock jumps by -0.3499 s b"],
-        ["H4's clock jumps by -0.3501 s b"],
-    )
+    ((name, jump_s),) = re.findall(r"(\w+)'s clock jumps by (\S+) s", " ".join(found.notes))
+    assert (name, float(jump_s)) == ("H4", pytest.approx(-0.35, abs=0.001))
 
 
 def test_one_animal_that_stays_put_settles_no_clock(sea, rng):

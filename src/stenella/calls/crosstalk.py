@@ -18,6 +18,7 @@ from stenella.site.geometry import Site
 _FRAMES = 48  # that are compared
 _LOUD_SNR = 200.0  # a cell must be this loud for a leak from it to matter
 _STRONGEST_LEAK = 0.2
+_GAIN_SIGMAS = np.array([0.1, 0.02])  # of the priors on the two gains, which a narrow call cannot tell apart
 _APART_HOPS = 8  # nearer hydrophones hear the same sound in the same frame, and far louder than any leak
 _FEWEST_BINS, _FEWEST_CELLS = 6, 16  # in which a leak is heard
 _COPY_CORRELATION, _COPY_GAIN = 0.9, 0.5  # a channel this like another, and this much weaker, has no sound of its own
@@ -96,9 +97,10 @@ def _leaks(channels: list[Channel], source: int, apart_s: np.ndarray) -> np.ndar
     )
     for target, heard in zip(targets, others, strict=True):
         noise, rest = channels[target].noise[bins] + 1e-30, heard
+        own_cell = np.abs(heard) < 2 * _STRONGEST_LEAK * np.abs(sound)  # and not a leak from a third channel into both
         for _ in range(4):  # iteratively reweighted, since other sounds fall in some of the cells
-            weighted = design.conj().T / (noise + np.abs(rest) ** 2)
-            fitted = np.linalg.lstsq((weighted @ design).real, (weighted @ heard).real)[0]
+            weighted = design.conj().T * own_cell / (noise + np.abs(rest) ** 2 / 3)
+            fitted = np.linalg.solve((weighted @ design).real + np.diag(_GAIN_SIGMAS**-2), (weighted @ heard).real)
             rest = heard - design @ fitted
         leak = np.abs(design @ fitted)
         audible = leak**2 > 1.5 * noise

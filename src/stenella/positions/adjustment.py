@@ -57,6 +57,7 @@ class Adjuster:
     def adjust(self, unknowns: np.ndarray, source_m: np.ndarray, noise_s: float) -> Adjustment:
         model, count = self.model, len(self.arrivals.call)
         share, wander, faults = self._shares(source_m)[self.call], 1.0, tuple[FaultPrior, ...]()
+        costs: list[float] = []
         residual = self._residuals(unknowns, np.c_[source_m, np.zeros(len(source_m))])[0]
         state = np.c_[source_m, self.arrivals.mean(residual[:count])]
         for _ in range(_MOST_STEPS):
@@ -84,12 +85,14 @@ class Adjuster:
             next_s = max(shown_s, noise_s / 2 if noise_s**2 > 0.1 * np.median(self.variance) + 1e-12 else 0)
             steady = abs(next_s**2 - noise_s**2) < 0.05 * np.median(variance[:count])
             noise_s = next_s
-            if steady and step @ information @ step < 0.1 and list(map(id, before)) == list(map(id, faults)):
+            cost = share @ ((_TAIL + 1) * np.log1p(residual**2 / variance / _TAIL) + np.log(variance)) / 2
+            cost += np.sum((model.to_terms @ (unknowns - step)) ** 2 / prior) / 2 + _FAULT_LOG_ODDS * len(faults)
+            costs = [*costs, cost] if steady and list(map(id, before)) == list(map(id, faults)) else []
+            # A few depths may leave their bounds and return for ever, so a cost that has stopped falling will do.
+            if costs and (step @ information @ step < 0.1 or (len(costs) > 3 and cost > costs[-4] - 0.1)):
                 break
-        cost = share @ ((_TAIL + 1) * np.log1p(residual**2 / variance / _TAIL) + np.log(variance))
-        cost += np.sum((model.to_terms @ unknowns) ** 2 / prior) + 2 * _FAULT_LOG_ODDS * len(faults)
         covariance = self.covariance(unknowns, state, weight, share, prior)
-        return Adjustment(unknowns, state[:, :3], noise_s, covariance, residual[:count], faults, float(cost) / 2)
+        return Adjustment(unknowns, state[:, :3], noise_s, covariance, residual[:count], faults, float(cost))
 
     def covariance(
         self, unknowns: np.ndarray, state: np.ndarray, weight: np.ndarray, share: np.ndarray, prior: np.ndarray

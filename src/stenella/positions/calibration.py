@@ -15,7 +15,8 @@ from stenella.site.geometry import SEARCHABLE_CLOCK_S, Clock, Site
 
 FEWEST_CALLS = 8  # that have an arrival to spare, for the set-up to count as checked
 _SAMPLE, _BETWEEN_KNOTS = 400, 40  # the calls that are fitted: in all, and at least between two knots
-_STARTS, _MOST_RESTARTED = 5, 1500  # a sample of more calls than this spans enough positions to need one start
+_STARTS, _MOST_RESTARTED = 4, 2 * _SAMPLE  # a sample of more calls than this spans enough positions to need one start
+_MOST_ROUNDS = 6  # of the search for steps
 _STEP_WINDOW = 7  # arrivals on each side of a step in a clock
 # These are shares of the time that sound takes to cross the array.
 _ROUGHEST, _UNKNOWN_CLOCK, _LEAST_SPREAD = 0.02, 0.05, 0.01
@@ -129,15 +130,16 @@ def calibrate(
     for spared in fit.faults if 1 < len(fit.faults) < 5 else ():  # one of them may only prop up a local minimum
         others = [fault for fault in fit.faults if fault is not spared]
         fit = min(fit, Adjuster(model, sample, is_ping, others).adjust(*_start(adjuster, 0)), key=attrgetter("cost"))
-    for _ in range(4):  # again with the calls' weights from their fitted positions, and with any steps in the clocks
+    for turn in range(_MOST_ROUNDS):  # again with the calls' weights from their fitted positions, and any clock's steps
         steps = _steps(adjuster, fit) if checked and site.recorders.any() else ()
-        old, model = model, SetUpModel(site, arrivals, clock_of, model.steps + steps) if steps else model
+        if turn and steps == model.steps:
+            break
+        old, model = model, model if steps == model.steps else SetUpModel(site, arrivals, clock_of, steps)
         knots = zip(model.knots_s, old.knots_s, np.split(fit.unknowns, old.first_knot[:-1])[1:], strict=True)
         unknowns = np.r_[fit.unknowns[: old.first_knot[0]], *(np.interp(*each) for each in knots)]
+        noise_s = fit.noise_s + 0.01 * model.crossing_s * (not set(steps) <= set(old.steps))
         adjuster = Adjuster(model, sample, is_ping, model.faults if checked else [])
-        fit = adjuster.adjust(unknowns, fit.source_m, fit.noise_s + 0.01 * model.crossing_s * bool(steps))
-        if not steps:
-            break
+        fit, rivals = adjuster.adjust(unknowns, fit.source_m, noise_s), rivals * (model is old)
 
     if model.free.any() and not (is_ping.any() or _is_spread(model, sample, fit)):
         return unsettled
@@ -146,7 +148,7 @@ def calibrate(
     if not (checked or model.free.any() or is_ping.any()):  # the bounds on depth alone are too weak to move anything
         return replace(unsettled, noise_s=fit.noise_s)
     covariance = fit.covariance
-    for rival in rivals if not model.steps else ():  # other minima that are nearly as probable widen the posterior
+    for rival in rivals:  # other minima that are nearly as probable widen the posterior
         apart = rival.unknowns - fit.unknowns
         covariance = covariance + np.outer(apart, apart) * min(np.exp((fit.cost - rival.cost) / 2), 1) / len(rivals)
     best_s = np.sqrt(np.minimum.reduceat(np.diag(covariance), model.first_knot[:-1])[model.free].clip(0))
@@ -223,8 +225,13 @@ def _start(adjuster: Adjuster, seed: int) -> tuple[np.ndarray, np.ndarray, float
 
 
 def _steps(adjuster: Adjuster, fit: Adjustment) -> tuple[tuple[int, float, float], ...]:
-    """Find where a clock's residuals jump and stay there, as they do when its recorder drops samples."""
-    model, time_s, steps = adjuster.model, adjuster.arrivals.time_s, []
+    """Find where a clock's residuals jump and stay there, as when its recorder drops samples.
+
+    Steps that were found before are kept if the fit gives them more than the clock could have wandered.
+    """
+    model, time_s = adjuster.model, adjuster.arrivals.time_s
+    jumps = zip(model.steps, np.abs(model.jumps_s(fit.unknowns)), strict=True)
+    steps = [step for step, jump_s in jumps if jump_s > _MULTIPATH_S + 5 * _UNSEEN_DRIFT * (step[2] - step[1])]
     least_s = max(10 * np.sqrt(np.median(adjuster.variance) + fit.noise_s**2), _MULTIPATH_S)
     for clock in np.unique(model.clock_of):
         rows = np.flatnonzero(model.clock_of[adjuster.arrivals.hydrophone] == clock)
@@ -239,7 +246,7 @@ def _steps(adjuster: Adjuster, fit: Adjustment) -> tuple[tuple[int, float, float
             if at - max(at - _STEP_WINDOW, 0) == clearness[max(at - _STEP_WINDOW, 0) : at + _STEP_WINDOW].argmax():
                 step = int(clock), *time_s[rows[at + _STEP_WINDOW - 1 : at + _STEP_WINDOW + 1]].tolist()
                 steps += [step] * (step not in model.steps and step[1] < step[2])
-    return tuple(steps)
+    return tuple(sorted(steps))
 
 
 def _is_believable(model: SetUpModel, fit: Adjustment, declared_s: float, checked: bool) -> bool:

@@ -106,14 +106,10 @@ def describe_fit(fit: Calibration) -> tuple[list[Fault], list[str]]:
     if found:
         statement = f"It looks as if {'; and '.join(found)}. The fitted values in hydrophones.csv are used."
         faults.append(Fault(statement))
-    for clock, start_s, end_s in fit.model.steps:
-        one = np.flatnonzero(fit.model.clock_of == clock)[:1]
-        before_s, after_s = fit.clock_error_s(one.repeat(2), np.array([start_s, end_s]))[0]
-        if abs(after_s - before_s) * declared.medium.speed_m_s < _LEAST_FAULT_M:
-            continue
+    for (clock, start_s, end_s), jump_s in zip(fit.model.steps, fit.model.jumps_s(fit.unknowns), strict=True):
         notes.append(
-            f"{declared.names[one[0]]}'s clock jumps by {after_s - before_s:+.4f} s between {start_s:.0f} and "
-            f"{end_s:.0f} s by its own time, as when samples are dropped. That is allowed for."
+            f"{declared.names[int(np.argmax(fit.model.clock_of == clock))]}'s clock jumps by {jump_s:+.4f} s between "
+            f"{start_s:.0f} and {end_s:.0f} s by its own time, as when samples are dropped. That is allowed for."
         )
     if fit.model.free.any():
         master = declared.names[int(np.argmax(fit.model.clock_of == fit.model.master))]

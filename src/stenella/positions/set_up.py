@@ -45,7 +45,7 @@ class SetUpModel:
     def __init__(
         self, site: Site, arrivals: Arrivals, clock_of: np.ndarray, steps: tuple[tuple[int, float, float], ...] = ()
     ) -> None:
-        self.site, self.clock_of, self.steps = site, clock_of, steps
+        self.site, self.clock_of, self.steps = site, clock_of, tuple(sorted(steps))
         layout_m = site.layout_m(np.median(arrivals.call_s) if len(arrivals.call) else 0.0)
         apart_m = np.linalg.norm(layout_m[:, None] - layout_m, axis=-1)
         self.centre_m = np.r_[layout_m[:, :2].mean(0), site.z_range_m[1] - site.depth_quantiles_m(np.array(0.5))]
@@ -114,7 +114,8 @@ class SetUpModel:
         rises, gap_s = np.diff(np.eye(len(knots_s)), axis=0), np.diff(knots_s)
         is_step = np.isin(knots_s[:-1], [start_s for each, start_s, _ in self.steps if each == clock])
         slopes, middle_s = (rises / gap_s[:, None])[~is_step], (knots_s[:-1] + gap_s / 2)[~is_step]
-        block = np.vstack([np.eye(1, len(knots_s)), slopes[:1], np.diff(slopes, axis=0), rises[is_step]])
+        jumps = rises[is_step] - gap_s[is_step, None] * slopes[np.cumsum(~is_step)[is_step] - 1]
+        block = np.vstack([np.eye(1, len(knots_s)), slopes[:1], np.diff(slopes, axis=0), jumps])
         crystal = np.r_[_DRIFT_SIGMA**2, _WANDER * np.diff(middle_s)]
         terms = first + np.arange(1 + len(crystal))
         if self.free[clock]:
@@ -144,6 +145,12 @@ class SetUpModel:
         """Return the six unknowns (row, 6) on which each arrival depends, and its derivatives by them."""
         position = HYDROPHONES + 3 * hydrophone[:, None] + np.arange(3)
         return np.c_[np.full(len(hydrophone), SLOWNESS), position, clock[0]], np.c_[travel_s, -gradient, clock[1]]
+
+    def jumps_s(self, unknowns: np.ndarray) -> np.ndarray:
+        """Return the size of each of `steps`, beyond the drift."""
+        clock = np.array([step[0] for step in self.steps], int)
+        later = np.searchsorted(clock, clock, "right") - np.arange(len(clock))
+        return (self.to_terms @ unknowns)[self.first_knot[clock + 1] - later]
 
     def shift_m(self, unknowns: np.ndarray) -> np.ndarray:
         return unknowns[HYDROPHONES : self.first_knot[0]].reshape(-1, 3)

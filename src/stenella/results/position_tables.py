@@ -58,7 +58,7 @@ def tabulate(located: Located, numbers: Numbering, whistles: pd.DataFrame | None
     }
 
 
-def _position_columns(site: Site, position_m: np.ndarray, sigma_m: np.ndarray | None = None) -> dict[str, Any]:
+def position_columns(site: Site, position_m: np.ndarray, sigma_m: np.ndarray | None = None) -> dict[str, Any]:
     columns = dict(zip(("x_m", "y_m", "z_m"), position_m.T, strict=True))
     if sigma_m is not None:
         columns |= zip(("sigma_x_m", "sigma_y_m", "sigma_z_m"), np.maximum(sigma_m.T, 1e-4), strict=True)
@@ -71,8 +71,8 @@ def _sigmas_m(covariance: np.ndarray) -> np.ndarray:
     return np.sqrt(np.diagonal(covariance, axis1=1, axis2=2).clip(1e-12))
 
 
-def _depth_status(site: Site, sigma_m: np.ndarray) -> pd.Series:
-    resolved = sigma_m[:, 2] < _RESOLVED * site.depth_sigma_m
+def depth_status(site: Site, sigma_z_m: np.ndarray) -> pd.Series:
+    resolved = sigma_z_m < _RESOLVED * site.depth_sigma_m
     return pd.Series(np.array(["not resolved", "resolved"], object)[resolved.astype(int)], dtype=str)
 
 
@@ -82,14 +82,14 @@ def _positions(located: Located, numbers: Numbering) -> pd.DataFrame:
     columns = {
         "call": numbers.call[positions.call],
         "time_s": positions.time_s,
-        **_position_columns(located.site, positions.position_m, sigma_m),
+        **position_columns(located.site, positions.position_m, sigma_m),
         # A long thin ellipse must not close up when this is rounded for writing.
         "corr_xy": (positions.covariance[:, 0, 1] / sigma_m[:, 0] / sigma_m[:, 1]).clip(-0.999999, 0.999999),
         "weight": positions.weight,
         "track": numbers.track[located.position_track],
         "time": clock_times(located.site.origin, positions.time_s),
         "hydrophones": used[positions.call],
-        "depth_status": _depth_status(located.site, sigma_m),
+        "depth_status": depth_status(located.site, sigma_m[:, 2]),
     }
     return pd.DataFrame(columns).sort_values(["call", "weight"], ascending=[True, False], ignore_index=True)
 
@@ -100,11 +100,11 @@ def _tracks(located: Located, numbers: Numbering) -> pd.DataFrame:
         "track": numbers.track[tracks.track],
         "time_s": tracks.time_s,
         "time": clock_times(located.site.origin, tracks.time_s),
-        **_position_columns(located.site, tracks.position_m, tracks.sigma_m),
+        **position_columns(located.site, tracks.position_m, tracks.sigma_m),
         "weight": tracks.weight,
         "speed_m_s": np.linalg.norm(tracks.velocity_m_s, axis=1),
         "solution": tracks.solution,
-        "depth_status": _depth_status(located.site, tracks.sigma_m),
+        "depth_status": depth_status(located.site, tracks.sigma_m[:, 2]),
     }
     return pd.DataFrame(columns).sort_values(["track", "solution", "time_s"], ignore_index=True)
 
@@ -117,7 +117,7 @@ def _groups(located: Located, numbers: Numbering) -> pd.DataFrame:
         track=numbers.track[track],
         abeam_time=clock_times(located.site.origin, sides["abeam_s"].to_numpy(float)),
         calls=np.bincount(located.bearing_track + 1)[track + 1],
-        **_position_columns(located.site, position_m.reshape(-1, 3), _sigmas_m(covariance.reshape(-1, 3, 3))),
+        **position_columns(located.site, position_m.reshape(-1, 3), _sigmas_m(covariance.reshape(-1, 3, 3))),
     ).sort_values(["track", "weight"], ascending=[True, False], ignore_index=True)
 
 
@@ -179,7 +179,7 @@ def _hydrophones(located: Located) -> pd.DataFrame:
         columns = {
             "hydrophone": hydrophone.name,
             "time_s": time_s[known] if len(hydrophone.route.time_s) > 1 else np.nan,
-            **_position_columns(site, position_m[known], np.tile(sigma_m[at], (known.sum(), 1))),
+            **position_columns(site, position_m[known], np.tile(sigma_m[at], (known.sum(), 1))),
             "moved_m": np.linalg.norm(model.shift_m(fit.unknowns)[at]),
             **dict(zip(_CLOCK_COLUMNS, fit.clock_line(at), strict=True)),
             "calls": own.sum(),
