@@ -24,3 +24,5 @@ from .whistles import trace as trace
 from .whistles import track_peaks as track_peaks
 
 __version__: str
+from .pipeline.plan import Plan as Plan
+from .pipeline.plan import plan as plan

@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import soundfile
 
 import stenella
 from stenella import StenellaError
+from stenella.delays.registry import estimator
 from stenella.pipeline import analysis, tabulation
 
 
@@ -196,6 +198,18 @@ def test_tables_are_the_same_when_every_span_is_a_batch(deployment, assert_same,
     assert_same(again, deployment.results)
     assert again.calls.equals(deployment.results.calls)
     assert again.noise.equals(deployment.results.noise)
+
+
+def test_a_function_can_be_the_delay_estimator(star):
+    scene, default = star
+
+    def rough(audio, rate_hz, **options):
+        return replace(estimator("default")(audio, rate_hz, **options), sigma_s=0.002)
+
+    results = stenella.run(scene.audio, method=rough, **scene.settings)
+
+    assert results.run["settings"]["method"].endswith("rough")
+    assert results.delays["sigma_s"].min() > 0.0019 > default.delays["sigma_s"].median()
 
 
 def test_an_array_that_hears_nothing_gives_empty_tables(star, sweeps):

@@ -24,6 +24,9 @@ _SETTINGS: dict[str, dict[str, tuple[Any, str, str]]] = {
         "model": (Path, "DIR", "Weights from `stenella train`, in place of the shipped ones."),
         "species": (Path, "FILE", "Name the species with this model from `stenella train species`."),
     },
+    "Delays": {
+        "method": (str, "NAME", "default, xcorr, phat, scot, roth, ml, aed, print, cnn2, or a model of your own."),
+    },
     "Annotations": {
         "contours": (Path, "PATH", "Use these contours or boxes in place of tracing."),
     },
@@ -47,7 +50,7 @@ _SETTINGS: dict[str, dict[str, tuple[Any, str, str]]] = {
         "animal_speed": (float, "M_S", "How fast groups travel while a towed array passes them."),
     },
 }
-_PANELS = {"Annotations": "Sounds", "Names": "Time"}
+_PANELS = {"Delays": "Site", "Annotations": "Sounds", "Names": "Time"}
 _KINDS = {name: kind for group in _SETTINGS.values() for name, (kind, _, _) in group.items()}
 _OTHER_KEYS = {"audio": Path, "output": Path, "workers": int, "scheduler": str, "start": str}
 _LIVE_KEYS = {"rate": int, "channels": int, "format": str, "device": str, "stall": float, "keep_audio": bool}

@@ -24,7 +24,7 @@ _MOST_FILES = 200
 
 
 @app.command()
-@with_settings("Sounds", "Annotations", "Time", "Names", "Site")
+@with_settings("Sounds", "Annotations", "Time", "Names", "Site", "Delays")
 def run(
     output: Output,
     audio: Annotated[list[Path] | None, typer.Argument(help="Files, or folders to search.", readable=False)] = None,

@@ -18,7 +18,8 @@ from stenella.pipeline.spans import Span
 from stenella.recordings import health, samples
 from stenella.records import Call, Channel, Contour, main_contour
 from stenella.results.findings import Findings
-from stenella.settings.tracing import Scale, Tracing
+from stenella.settings.run import RunSettings
+from stenella.settings.tracing import MIN_CONFIDENCE, Scale
 from stenella.whistles import find_contours, find_contours_and_hints
 
 if TYPE_CHECKING:
@@ -37,13 +38,13 @@ class Task:
 class Analyser:
     """What all spans share. A worker gets it once, as a site may hold a month's GPS track."""
 
-    tracing: Tracing
+    settings: RunSettings
     sites: Mapping[str, "Site"]
 
     def __call__(self, task: Task) -> tuple[bytes, bool]:
         """Return the packed findings, and whether they are whole. A span that fails must not end a night's run."""
         try:
-            findings = analyse(task, self.tracing, self.sites.get(task.span.recording))
+            findings = analyse(task, self.settings, self.sites.get(task.span.recording))
         except StenellaError:
             raise
         except Exception as error:
@@ -59,29 +60,29 @@ def failed(span: Span, cause: str) -> Findings:
     return findings
 
 
-def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
+def analyse(task: Task, settings: RunSettings, site: "Site | None") -> Findings:
     span = task.span
     findings = _empty(span)
     channels: list[Channel | None] = [None] * len(span.hydrophones)
     hints: list[list[Contour]] = [[] for _ in span.hydrophones]
-    prepared = _prepared(span, tracing.scale, findings)
-    for heard in _unmixed(list(prepared), site, tracing.scale, findings) if site else prepared:
+    prepared = _prepared(span, settings.scale, findings)
+    for heard in _unmixed(list(prepared), site, settings.scale, findings) if site else prepared:
         hydrophone, channel, name = heard.hydrophone, heard.channel, span.hydrophones[heard.hydrophone]
         if task.imported:
             contours = task.imported.contours(span.recording, name, channel)
         elif site:
-            contours, hints[hydrophone] = find_contours_and_hints(channel, tracing)
+            contours, hints[hydrophone] = find_contours_and_hints(channel, settings)
         else:
-            contours = find_contours(channel, tracing)
+            contours = find_contours(channel, settings)
         findings.contours[hydrophone] = with_levels(channel, contours)
 
         faults = heard.faults(has_contours=bool(contours))
         effort = health.effort_between(faults, heard.start_s, heard.end_s)
         findings.faults += faults
         findings.effort += [(hydrophone, *each) for each in effort]
-        findings.noise += [(hydrophone, *row) for row in noise_rows(channel, tracing.scale, effort)]
+        findings.noise += [(hydrophone, *row) for row in noise_rows(channel, settings.scale, effort)]
         if not task.imported:
-            rows = probe_rows(channel, tracing, effort, name, span.recording, always=task.first and hydrophone == 0)
+            rows = probe_rows(channel, settings, effort, name, span.recording, always=task.first and hydrophone == 0)
             findings.probes += [(hydrophone, *row) for row in rows]
         channels[hydrophone] = channel if site and effort else None
 
@@ -89,7 +90,8 @@ def analyse(task: Task, tracing: Tracing, site: "Site | None") -> Findings:
     if site and sum(channel is not None for channel in channels) > 1:
         from stenella.calls import find_calls
 
-        calls = find_calls(channels, findings.contours, site, hints)
+        least = 0.0 if task.imported else MIN_CONFIDENCE  # not the user's cut, which may change on a finished run
+        calls = find_calls(channels, findings.contours, site, hints, settings.method, min_confidence=least)
     calls = [*calls, *_lone_calls(findings.contours, calls)]
     findings.calls = sorted((call for call in calls if call.start_s < span.end_s), key=lambda call: call.start_s)
     return findings

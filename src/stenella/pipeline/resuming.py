@@ -39,6 +39,10 @@ def describe(command: str, settings: RunSettings) -> dict[str, Any]:
             weights.session(settings.model / name)
     for name in _shipped_models(settings)[:1]:  # a broken runtime is refused before anything is overwritten
         weights.session(weights.SHIPPED / f"{name}.onnx")
+    if settings.method != "default":
+        from stenella.delays.registry import estimator
+
+        estimator(settings.method)
     if settings.species:
         read_model(settings.species)
     for name in ("ship", "sync", "profile", "pinger"):

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from stenella.pipeline.workers import workers_for
 from stenella.recordings.inputs import Catalogue, Inputs, Progress, no_progress
 from stenella.recordings.saving import save_array
 from stenella.recordings.search import Paths
+from stenella.records import Delay
 from stenella.results.file_tables import timeline_table
 from stenella.results.folder import check_closed, check_spared, clear, full_disk_explained, locked, write_run
 from stenella.results.journal import KnownFile, open_journal
@@ -53,6 +54,7 @@ def run(
     timezone: str | None = None,
     name_pattern: str | None = None,
     array: File | None = None,
+    method: File | Callable[..., Delay] | None = None,
     ship: File | None = None,
     sound_speed: float | None = None,
     sound_speed_sigma: float | None = None,
@@ -86,6 +88,7 @@ def run(
         timezone: The zone of clock times that state none, such as `UTC-8` or `Europe/Paris`.
         name_pattern: How file names give their start, in the codes of `strftime`.
         array: A table of the hydrophones. With it, calls are timed, located and tracked.
+        method: The delay estimator: a name or a model, as for `delay`, or a function like those of `delays.registry`.
         ship: The GPS track of the ship that tows the array.
         sound_speed: In m/s, and taken as good to 0.3%. Without it, 1500 ± 25.
         sound_speed_sigma: How well the sound speed is known, in m/s.
@@ -133,6 +136,11 @@ def _run(
     if imported and imported.left_out:
         run["notes"].append(
             f"{imported.left_out:,} marks in {settings.contours} are of other audio, and were left out."
+        )
+    if imported and (above := imported.count_above(settings.scale.high_hz)):
+        run["problems"].append(
+            f"{above:,} marks in {settings.contours} lie above {settings.scale.high_hz:g} Hz, and were left out. "
+            "Widen --band."
         )
     if _is_finished(folder, before, run):
         return

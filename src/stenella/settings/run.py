@@ -1,11 +1,11 @@
 """Every setting that decides a run's results."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_serializer, field_validator
 
 from stenella.errors import StenellaError
 from stenella.settings.site import SiteSettings
@@ -20,7 +20,17 @@ class RunSettings(Tracing, SiteSettings):
     name_pattern: str | None = None  # the start time in file names, as in strftime
     contours: Path | None = None  # annotations to use in place of tracing
     full_scale_db: float | None = Field(None, ge=0, le=300)  # the level, in dB re 1 µPa, of a sample of 1.0
+    method: str | Path | Callable[..., Any] = "default"  # the delay estimator: a name, a model or a function
     species: Path | None = None  # a model from `stenella train species`
+
+    @field_validator("method")
+    @classmethod
+    def _model_is_a_path(cls, method: Any) -> Any:
+        return Path(method).absolute() if str(method).lower().endswith(".onnx") else method
+
+    @field_serializer("method", when_used="json")
+    def _function_by_name(self, method: Any) -> str:
+        return getattr(method, "__qualname__", type(method).__name__) if callable(method) else str(method)
 
     @field_validator("model")
     @classmethod
