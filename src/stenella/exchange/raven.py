@@ -22,7 +22,7 @@ COLUMNS = {
     "file_offset_s": ("File Offset",),
 }
 _EXTRAS = {"whistle": "Whistle", "hydrophone": "Hydrophone", "call": "Call", "confidence": "Confidence"}
-_EXTRAS |= {"snr_db": "SNR (dB)", "start_time": "Start Time", "verdict": "Verdict"}
+_EXTRAS |= {"snr_db": "SNR (dB)", "start_time": "Start Time", "verdict": "Verdict", "type": "Type"}
 
 
 def read_boxes(table: Table, marks: list[Mark]) -> list[Mark]:
