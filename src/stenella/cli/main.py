@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from stenella.cli import delay, learn, locate, review, run, scenes, summarize  # noqa: F401  (they register their commands)
+from stenella.cli import delay, learn, locate, plan, review, run, scenes, summarize  # noqa: F401  (they register their commands)
 from stenella.cli.app import app
 from stenella.cli.progress import say
 from stenella.errors import StenellaError, StenellaWarning

@@ -44,10 +44,12 @@ class Decoder(soundfile.SoundFile):
 def _mp3_reports_hidden() -> Iterator[None]:
     """libmpg123 reports on standard error whenever it looks for a frame, and has no switch for it in libsndfile.
 
-    Windows gets the reports, because redirecting standard error there closes the console's handle.
+    Windows gets the reports, because redirecting standard error there closes the console's handle. They still come one
+    thread at a time, as its build of the library can crash when several report at once.
     """
     if os.name != "posix":
-        yield
+        with _STANDARD_ERROR:
+            yield
         return
     with _STANDARD_ERROR, Path(os.devnull).open("wb") as nowhere:
         saved = os.dup(2)
