@@ -169,6 +169,14 @@ def test_a_run_that_found_nothing_says_what_it_heard_and_what_failed(page, tmp_p
     assert str(tmp_path) not in page.content()  # a page that is mailed keeps its author's folders out
 
 
+def test_a_silent_recording_is_an_alert(page, tmp_path):
+    soundfile.write(tmp_path / "unplugged.wav", np.zeros(96_000), 48_000)
+
+    opened(page, stenella.run(tmp_path / "unplugged.wav", tmp_path / "out", workers=1).report)
+
+    expect(page.locator(".alert").first).to_contain_text("digital silence")
+
+
 def test_a_name_cannot_end_the_script(page, tmp_path):
     name = "</script><!--<script>alert(1)</script>"
     (tmp_path / "a.csv").write_text(f"recording,start_s,end_s\n{name},1,2\n")

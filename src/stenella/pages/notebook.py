@@ -37,7 +37,7 @@ class Results(StoredResults):
 
     def read(self, name: str, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Read a table afresh, or those of `columns` that it has. A table that the folder lacks is empty."""
-        return super().read(name, columns)
+        return _with_datetimes(super().read(name, columns))
 
     @property
     def verdicts(self) -> pd.DataFrame:

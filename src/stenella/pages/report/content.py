@@ -38,10 +38,11 @@ def run_content(results: StoredResults, earlier: Json) -> Json:
         "machines": tally.machines.total,
         "least_animals": results.run.get("least_animals"),
     }
+    alerts = words.alerts(results)
     about_inputs = {
         "inputs": listings.inputs(results, survey),
-        "alerts": words.alerts(results),
-        "notes": [*results.run.get("notes", ())[:_MOST_NOTES], *missing],
+        "alerts": alerts,
+        "notes": [note for note in results.run.get("notes", ())[:_MOST_NOTES] if note not in alerts] + missing,
         "settings": listings.settings(results),
     }
     return content | {

@@ -10,6 +10,7 @@ import numpy as np
 
 from stenella.ecology.daylight import LocalClock
 from stenella.ecology.survey import Survey
+from stenella.results.health_table import health_notes
 from stenella.results.loading import StoredResults
 
 _MOST_PROBLEMS, _MOST_FAULTS = 5, 20
@@ -27,7 +28,7 @@ def alerts(results: StoredResults) -> list[str]:
     problems = results.run.get("problems", [])
     more = [f"And {len(problems) - _MOST_PROBLEMS:,} more problems, which run.json lists."]
     shown = problems[:_MOST_PROBLEMS] + more * (len(problems) > _MOST_PROBLEMS)
-    return [*unfinished, *results.run.get("faults", [])[:_MOST_FAULTS], *shown]
+    return [*unfinished, *results.run.get("faults", [])[:_MOST_FAULTS], *shown, *health_notes(results.health)]
 
 
 def band(results: StoredResults) -> str:
