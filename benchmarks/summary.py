@@ -26,6 +26,7 @@ from stenella.results.folder import write_results
 from stenella.settings.tracing import PRESETS
 from stenella.simulation.shapes import random_contour, resample_contour
 from stenella.simulation.voice import mix_in, random_voice, sound_of
+from stenella.whistles import MEASUREMENTS
 
 START, SITE, RATE_HZ, FULL_SCALE_DB = datetime(2024, 6, 1, 10, tzinfo=UTC), (21.3, -158.2), 48_000, 170
 DAYS, FILE_S, LOUD_DAYS, LOUDER_DB = 30, 20, range(14, 21), 12
@@ -71,7 +72,9 @@ def month(work, noise, contours):
         clips = [soxr.resample(clip, rate_hz, RATE_HZ) for clip, rate_hz in read if rate_hz >= RATE_HZ]
         traced = pd.read_csv(contours, nrows=150_000).groupby("whistle") if contours else []
         shapes = [stenella.Contour(each["time_s"].to_numpy(), each["freq_hz"].to_numpy()) for _, each in traced]
-        shapes = [resample_contour(each) for each in shapes if 0.15 <= each.duration_s <= 2]
+        shapes = [
+            resample_contour(each) for each in shapes if 0.15 <= each.duration_s <= 2 and each.freq_hz.max() < 21_000
+        ]
         simulate_month(work / "audio", clips, shapes).to_csv(work / "truth.csv", index=False)
     truth = pd.read_csv(work / "truth.csv")
     results = stenella.run(work / "audio", work / "results", full_scale_db=FULL_SCALE_DB, workers=1)
@@ -123,7 +126,7 @@ def year(work, calls=1_000_000):
         "recall": {"start_s": probes_s, "mean_hz": 1e4, "level_db": probes_db, "found": found.astype(int)},
         "whistles": {"whistle": np.arange(calls) + 1, "call": np.arange(calls) + 1, "kind": "whistle"}
         | {"start_s": start_s, "end_s": start_s + 0.5, "low_hz": 6e3, "high_hz": 12e3}
-        | {name: rng.random(calls) for name in ("snr_db", "confidence", *stenella.whistles.MEASUREMENTS)}
+        | {name: rng.random(calls) for name in ("snr_db", "confidence", *MEASUREMENTS)}
         | {"level_db": rng.normal(90, 5, calls)},
     }
     names = {"recording": "buoy", "hydrophone": "1", "db_re": "1 uPa"}
