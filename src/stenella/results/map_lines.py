@@ -9,7 +9,7 @@ from stenella.results.lookup import rows_by
 def track_rows(tracks: pd.DataFrame) -> list[np.ndarray]:
     """Return the indices of each track's rows. A track and its mirror images are apart."""
     keys = [name for name in ("recording", "track", "side", "solution") if name in tracks]
-    return list(rows_by(tracks[keys].astype(object).fillna(""), *keys).values())
+    return list(rows_by(tracks[keys].astype(str).fillna(""), *keys).values())
 
 
 def hyperbola(reference_m: np.ndarray, other_m: np.ndarray, farther_m: float, z_m: float, reach_m: float) -> np.ndarray:
