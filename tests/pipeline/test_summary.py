@@ -154,10 +154,10 @@ def test_bad_options_are_refused_with_their_cause(tmp_path, monkeypatch, argumen
     for name in "ab":
         results_of(tmp_path / name, None, [(0, 60)], [1])
 
-    refusal = CliRunner().invoke(app, ["summarize", *arguments.split()])
+    refusal = CliRunner().invoke(app, ["summarize", *arguments.split()]).exception
 
-    assert refusal.exit_code == 2
-    assert cause in refusal.output
+    assert isinstance(refusal, stenella.StenellaError)
+    assert cause in str(refusal)
     assert not list(tmp_path.rglob("presence.csv"))
 
 

@@ -36,6 +36,9 @@ def summarize(
         float | None,
         typer.Option(metavar="DB", help="Give the recall at this received level; by default, the calls' median."),
     ] = None,
+    transects: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A towed survey's transects, with their start and end times.")
+    ] = None,
 ) -> None:
     """Count calls against effort, with the noise and the recall, by local time and light."""
     summary = stenella.summarize(
@@ -47,6 +50,7 @@ def summarize(
         local_zone=local_zone,
         gap_minutes=gap_minutes,
         level_db=level_db,
+        transects=transects,
     )
     counts = summary.facts["counts"]
     print(f"Counted {counted(counts['calls'], 'call')} in {counted(counts['encounters'], 'encounter')}.")

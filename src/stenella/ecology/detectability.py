@@ -24,7 +24,7 @@ _SERIES = ["recording", "hydrophone"]
 # only in a run of a few minutes. A logit is about 2 dB.
 _INTERCEPT, _PER_DB_OF_EXCESS, _PER_DB_OF_NOISE, _CEILING = (0.0, 30.0), (0.5, 0.25), (0.0, 0.1), (4.0, 1.5)
 _EFFECT_SIGMAS = {np.inf: 1.0, 86_400: 0.6, 3600: 0.35}  # by the seconds for which a hydrophone's effect holds
-_MOST_STEPS, _SMALLEST_STEP = 50, 1e-3
+_MOST_STEPS, _SMALLEST_STEP = 30, 0.02  # in logits
 _BISECTIONS = 14
 
 
@@ -66,8 +66,6 @@ def fit_detectability(noise: pd.DataFrame, probes: pd.DataFrame) -> Detectabilit
     """Fit the rows of recall.csv, given those of noise.csv. Returns None if there are too few."""
     if len(probes) < FEWEST_PROBES or noise.empty:
         return None
-    from scipy import sparse
-
     masking_db = _masking_db(noise, probes["mean_hz"].to_numpy(float))
     rows = rows_holding(noise, probes)
     usable = (rows >= 0) & np.isfinite(masking_db[rows])
@@ -79,19 +77,21 @@ def fit_detectability(noise: pd.DataFrame, probes: pd.DataFrame) -> Detectabilit
 
     series = noise.groupby(_SERIES, sort=False).ngroup().to_numpy()
     louder_db = np.nan_to_num(masking_db - pd.Series(masking_db).groupby(series).transform("median").to_numpy())
-    blocks = [sparse.csr_array(np.column_stack([np.ones(len(noise)), louder_db]))]
-    priors = [_PER_DB_OF_EXCESS, _INTERCEPT, _PER_DB_OF_NOISE]
+    # Each row of the design has one entry for the level, the noise and the intercept, and one for each random effect.
+    priors = [_PER_DB_OF_EXCESS, _PER_DB_OF_NOISE, _INTERCEPT]
+    effects = [np.full(len(noise), 2)]
     for length_s, sigma in _EFFECT_SIGMAS.items():
-        period = np.trunc(noise["start_s"].to_numpy(float) / length_s)
-        group = pd.factorize(series + 1j * period)[0]
-        blocks.append(sparse.csr_array((np.ones(len(noise)), (np.arange(len(noise)), group))))
-        priors += [(0.0, sigma)] * (group.max() + 1)
-    conditions = sparse.hstack(blocks, format="csr")
-    design = sparse.hstack([sparse.csr_array(excess_db[:, None] - typical_db), conditions[rows]], format="csr")
-    weights, ceiling = _fisher_scoring(design, found, *np.array([*priors, _CEILING]).T)
+        groups = pd.factorize(series + 1j * np.trunc(noise["start_s"].to_numpy(float) / length_s))[0]
+        effects.append(len(priors) + groups)
+        priors += [(0.0, sigma)] * (groups.max() + 1)
+    columns, entries = (np.ones((len(rows), 2 + len(effects)), kind) for kind in (np.int32, float))
+    columns[:, 0], columns[:, 2:] = 0, np.column_stack(effects)[rows]
+    entries[:, 0], entries[:, 1] = excess_db - typical_db, louder_db[rows]
+    weights, ceiling = _fisher_scoring(columns, entries, found, *np.array([*priors, _CEILING]).T)
     if weights[0] <= 0:  # louder whistles were not found more often, so there is no threshold
         return None
-    return Detectability(masking_db + typical_db - conditions @ weights[1:] / weights[0], 1 / weights[0], ceiling)
+    logits = weights[1] * louder_db + sum(weights[effect] for effect in effects)
+    return Detectability(masking_db + typical_db - logits / weights[0], 1 / weights[0], ceiling)
 
 
 def rows_holding(noise: pd.DataFrame, probes: pd.DataFrame) -> np.ndarray:
@@ -112,27 +112,37 @@ def _masking_db(noise: pd.DataFrame, probes_hz: np.ndarray) -> np.ndarray:
         return noise["noise_db"].to_numpy(float)
     log_centres = np.log(list(centres_hz.values()))
     nearest = np.searchsorted((log_centres[1:] + log_centres[:-1]) / 2, np.log(probes_hz))
-    weights, levels_db = np.bincount(nearest, minlength=len(centres_hz)), noise[list(centres_hz)].to_numpy(float)
-    total = np.isfinite(levels_db) @ weights
-    return np.nan_to_num(levels_db) @ weights / np.where(total > 0, total, np.nan)
+    sums_db, total = np.zeros((2, len(noise)))
+    for column, weight in zip(centres_hz, np.bincount(nearest), strict=False):
+        levels_db = noise[column].to_numpy(float)
+        sums_db += weight * np.nan_to_num(levels_db)
+        total += weight * np.isfinite(levels_db)
+    return sums_db / np.where(total > 0, total, np.nan)
 
 
 def _fisher_scoring(
-    design: np.ndarray, found: np.ndarray, means: np.ndarray, sigmas: np.ndarray
+    columns: np.ndarray, entries: np.ndarray, found: np.ndarray, means: np.ndarray, sigmas: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """The most probable weights of the design's columns, and the ceiling, whose logit has the last prior."""
-    from scipy import sparse
-    from scipy.sparse.linalg import spsolve
+    """The most probable weights and ceiling, for a sparse design whose rows have these `entries` in these `columns`.
 
-    values = means.copy()
+    The last prior is that of the ceiling's logit.
+    """
+    from scipy import sparse
+    from scipy.sparse.linalg import cg
+
+    values, shape = means.copy(), (len(found), len(means))
+    indices = np.column_stack([columns, np.full(len(found), len(means) - 1, np.int32)])
+    row_starts = np.arange(0, indices.size + 1, indices.shape[1], np.int32)
     for _ in range(_MOST_STEPS):
-        curve, ceiling = expit(design @ values[:-1]), expit(values[-1])
+        curve, ceiling = expit(np.einsum("ij,ij->i", entries, values[columns])), expit(values[-1])
         chance = (ceiling * curve).clip(1e-9, 1 - 1e-9)
-        slopes = [design * (chance * (1 - curve))[:, None], sparse.csr_array((chance * (1 - ceiling))[:, None])]
-        jacobian = sparse.hstack(slopes, format="csr")
-        weighted = (jacobian * (1 / (chance * (1 - chance)))[:, None]).T
-        information = weighted @ jacobian + sparse.diags_array(sigmas**-2)
-        step = spsolve(information.tocsc(), weighted @ (found - chance) - (values - means) / sigmas**2)
+        odds_root = np.sqrt(chance / (1 - chance))
+        # The derivatives of the chance, and the residuals, are each divided by the outcome's standard deviation.
+        slopes = np.column_stack([entries * (odds_root * (1 - curve))[:, None], odds_root * (1 - ceiling)])
+        jacobian = sparse.csr_array((slopes.ravel(), indices.ravel(), row_starts), shape)
+        gradient = jacobian.T @ ((found - chance) * odds_root / chance) - (values - means) / sigmas**2
+        information = jacobian.T @ jacobian + sparse.diags_array(sigmas**-2)
+        step = cg(information, gradient, M=sparse.diags_array(1 / information.diagonal()))[0]
         values += step / max(np.abs(step).max(), 1)  # a step of over one logit may overshoot
         if np.abs(step).max() < _SMALLEST_STEP:
             break

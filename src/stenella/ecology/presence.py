@@ -83,7 +83,7 @@ class Minutes:
 def presence_tables(
     survey: Survey, clocks: Mapping[str, LocalClock], bin: Bin, model: Detectability | None, level_db: float | None
 ) -> dict[str, pd.DataFrame]:
-    """Return the tables that `COLUMNS` names.
+    """Return the tables that `COLUMNS` names, for `with_clock_times` to finish.
 
     `recall` is that of whistles received at `level_db`, or by default at the median level of the hydrophone's calls.
     """
@@ -105,7 +105,7 @@ def presence_tables(
         rows, numbers, seconds = split_at_steps(*noise_s[own].T, -clock.epoch_s, 60)
         pieces = own[rows], bins[np.searchsorted(minutes.numbers, numbers).clip(max=len(bins) - 1)], seconds
         bands = {name: mean_level_db(values, *pieces, len(starts_s)) for name, values in levels_db.items()}
-        common = _times(clock, starts_s) | {"db_re": np.array([references[own[0]] if len(own) else None], object)}
+        common = {"start_s": starts_s, "db_re": np.array([references[own[0]] if len(own) else None], object)}
         presence = common | minutes.totals(bins, len(starts_s)) | {"noise_db": bands.pop("noise_db")}
         if bin != "day":
             presence["light"] = _LIGHT_NAMES[clock.light(starts_s + BINS_S[bin] / 2)]
@@ -146,11 +146,15 @@ def recall_columns(
     }
 
 
-def _times(clock: LocalClock, starts_s: np.ndarray) -> Columns:
-    if clock.origin is None:
-        return {"start_s": starts_s}
-    local = np.datetime_as_string(clock.local_s(starts_s).round().astype("datetime64[s]"))
-    return {"start_s": starts_s, "start_time": clock_times(clock.origin, starts_s), "local_time": local}
+def with_clock_times(table: pd.DataFrame, clocks: Mapping[str, LocalClock]) -> pd.DataFrame:
+    """Fill in `start_time` and `local_time` from `start_s`. As text they are large, so do a part of a table at once."""
+    times = np.full((2, len(table)), None, object)
+    for recording, rows in rows_by(table, "recording").items():
+        clock, starts_s = clocks[recording], table["start_s"].to_numpy()[rows]
+        if clock.origin:
+            times[0, rows] = clock_times(clock.origin, starts_s)
+            times[1, rows] = np.datetime_as_string(clock.local_s(starts_s).round().astype("datetime64[s]"))
+    return table.assign(start_time=times[0], local_time=times[1])
 
 
 def _by_light(minutes: Minutes) -> Columns:

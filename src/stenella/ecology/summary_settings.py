@@ -27,6 +27,12 @@ class SummarySettings(BaseModel):
     local_zone: str | None = None
     gap_minutes: float = Field(GAP_S / 60, gt=0)
     level_db: float | None = None
+    transects: Path | None = None
+
+    @field_validator("transects")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.absolute()
 
     @field_validator("bin", mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from datetime import datetime, tzinfo
 import numpy as np
 import pandas as pd
 
+from stenella.ecology.levels import band_column, band_numbers
 from stenella.errors import StenellaError
 from stenella.results.activity import merged, time_covered
 from stenella.results.calls import standing
@@ -16,6 +17,7 @@ from stenella.times import UnclearTimeError, in_utc
 
 _OF_CALLS = ("recording", "call", "kind", "start_s", "end_s", "level_db", "verdict")
 _OF_WHISTLES = ("recording", "hydrophone", "call", "start_s", "level_db")
+_OF_NOISE = ("recording", "hydrophone", "start_s", "end_s", "db_re", "noise_db")
 _MOST_OVERLAP_S = 2.0  # between folders of one recorder, as when its clock was corrected
 
 
@@ -44,7 +46,7 @@ def read_survey(folders: Sequence[StoredResults], timezone: tzinfo | None = None
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in ("effort", "calls", "heard", "noise", "probes")}
     notes, rejected = [], 0
     for results in folders:
-        calls = results.read("calls", _OF_CALLS)
+        calls = _joined(results.chunks("calls", _OF_CALLS), _OF_CALLS)
         tables = _tables(results, standing(calls).drop(columns="verdict"))
         rejected += len(calls) - len(tables["calls"])
         effort_s, own = tables["effort"][["start_s", "end_s"]].to_numpy(float), rows_by(tables["effort"], "recording")
@@ -76,7 +78,7 @@ def _tables(results: StoredResults, calls: pd.DataFrame) -> dict[str, pd.DataFra
     else:
         heard = _joined(map(_by_hydrophone, results.chunks("whistles", _OF_WHISTLES)), _OF_WHISTLES)
         heard = _by_hydrophone(heard).merge(calls[["call", "kind"]], on="call")  # a chunk may end inside a call
-    noise = results.read("noise").drop(columns="start_time")
+    noise = results.read("noise", [*_OF_NOISE, *map(band_column, band_numbers(results.scale))])
     return {"effort": results.effort, "calls": calls, "heard": heard, "noise": noise, "probes": results.read("recall")}
 
 

@@ -128,6 +128,11 @@ class Summary:
         """Runs of calls, each ended by a long silence."""
         return self._read("encounters")
 
+    @cached_property
+    def distances(self) -> pd.DataFrame:
+        """A towed survey's groups and transects, for distance sampling. It is empty for other results."""
+        return self._read("distances") if (self.folder / "distances.csv").exists() else pd.DataFrame()
+
     def plot(self, *, recording: str | None = None) -> "Figure":
         """Draw presence by day and hour, above the calling rate, the noise and the recall."""
         from stenella.pages import presence_plots

@@ -12,20 +12,22 @@ from stenella import __version__
 from stenella.ecology.daylight import LocalClock
 from stenella.ecology.detectability import fit_detectability
 from stenella.ecology.encounters import encounter_table, number_encounters
-from stenella.ecology.presence import Bin, presence_tables
+from stenella.ecology.presence import Bin, presence_tables, with_clock_times
 from stenella.ecology.species import read_model, write_species
 from stenella.ecology.summary_settings import SummarySettings, read_summary, survey_with_clocks
+from stenella.ecology.transects import distance_table, is_towed
 from stenella.errors import StenellaError
 from stenella.pages.notebook import Summary
 from stenella.pages.report import write_report
 from stenella.phrases import counted
-from stenella.results import edits
-from stenella.results.folder import locked, read_run, replacing, write_csv, write_run
+from stenella.results import csvtext, edits
+from stenella.results.folder import locked, read_run, replacing, write_run
 from stenella.results.loading import StoredResults
 from stenella.results.schema import REPORT, RUN, SUMMARY, SUMMARY_TABLES
 from stenella.settings.run import File, among
 
 _TABLES = (*SUMMARY_TABLES, "encounters")
+_ROWS_AT_ONCE = 50_000
 
 
 def summarize(
@@ -38,6 +40,7 @@ def summarize(
     local_zone: str | None = None,
     gap_minutes: float | None = None,
     level_db: float | None = None,
+    transects: File | None = None,
 ) -> Summary:
     """Count calls against effort, and give the noise and the recall, in bins of local time.
 
@@ -52,6 +55,7 @@ def summarize(
             whole hour nearest to the site's solar time.
         gap_minutes: The silence that ends an encounter; 30 by default.
         level_db: The received level for which `recall` is given. By default, the median of the calls found.
+        transects: For a towed survey, a table of each `transect` with its `start_time` and `end_time`.
     """
     settings = among(SummarySettings, locals())
     given = [folders] if isinstance(folders, str | PathLike | StoredResults) else folders
@@ -98,14 +102,25 @@ def _write(
     numbers = number_encounters(survey.calls, survey.effort, 60 * settings.gap_minutes)
     tables["encounters"] = encounter_table(survey.calls.assign(encounter=numbers), survey.origins)
     notes = [*survey.notes, *_notes(results, clocks, tables["presence"])]
+    try:
+        tables |= _distances(results, settings.transects)
+    except StenellaError as error:  # the other tables are still worth having, unless this one was asked for
+        if settings.transects and written is not None:
+            raise
+        notes.append(f"There is no table for distance sampling: {str(error).rstrip('.')}.")
+    if "distances" in tables and (flagged := int(tables["distances"]["flag"].count())):
+        notes.append(f"In distances.csv, {counted(flagged, 'group')} came abeam off effort, which `flag` marks.")
     in_place = target.resolve() == results[0].folder.resolve()
     species = in_place and results[0].run["settings"].get("species")
     classifier = read_model(Path(species)) if species else None
     if written is not None:
-        replaced = [*tables, "species"] if classifier else tables
+        replaced = [*_TABLES, "species"] if classifier else _TABLES
         notes += edits.keep_edited(target, {name: written.get(name, "") for name in replaced})
-    for name, table in tables.items():
-        write_csv(target / f"{name}.csv", table)
+    for name in _TABLES:
+        if name in tables:
+            _write_table(target / f"{name}.csv", tables[name], clocks)
+        else:
+            (target / f"{name}.csv").unlink(missing_ok=True)
     if classifier:
         write_species(target, classifier, 60 * settings.gap_minutes)
     clock = next(iter(clocks.values()), LocalClock(None))
@@ -123,6 +138,21 @@ def _write(
     with replacing(target / SUMMARY) as file:
         file.write(json.dumps(summary, indent=2).encode() + b"\n")
     return summary
+
+
+def _distances(results: Sequence[StoredResults], transects: Path | None) -> dict[str, pd.DataFrame]:
+    towed = list(filter(is_towed, results))
+    if transects and not towed:
+        raise StenellaError("--transects is for a towed survey, whose run had --array and --ship.")
+    return {"distances": distance_table(towed, transects)} if towed else {}
+
+
+def _write_table(path: Path, table: pd.DataFrame, clocks: Mapping[str, LocalClock]) -> None:
+    with replacing(path) as file:
+        csvtext.write_header(file, list(table))
+        for first in range(0, len(table), _ROWS_AT_ONCE):
+            part = table.iloc[first : first + _ROWS_AT_ONCE]
+            csvtext.write_rows(file, with_clock_times(part, clocks) if "local_time" in part else part, list(table))
 
 
 def _notes(results: Sequence[StoredResults], clocks: Mapping[str, LocalClock], presence: pd.DataFrame) -> list[str]:

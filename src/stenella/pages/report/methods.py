@@ -15,8 +15,17 @@ from stenella.results.loading import StoredResults
 _REFERENCES = {
     "Ahmed 2012": "Ahmed I (2012) Dolphin whistle frequency estimation using Gaussian mixture probability hypothesis "
     "density filter. International Journal of Computer Vision and Signal Processing.",
+    "Bishop 1994": "Bishop CM (1994) Mixture density networks. Technical report NCRG/94/004, Aston University.",
     "Gruden and White 2016": "Gruden P, White PR (2016) Automated tracking of dolphin whistles using Gaussian mixture "
     "probability hypothesis density filters. Journal of the Acoustical Society of America 140:1981–1991.",
+    "Knapp and Carter 1976": "Knapp CH, Carter GC (1976) The generalized correlation method for estimation of time "
+    "delay. IEEE Transactions on Acoustics, Speech, and Signal Processing 24:320–327.",
+    "Nardone et al. 1984": "Nardone SC, Lindgren AG, Gong KF (1984) Fundamental properties and performance of "
+    "conventional bearings-only target motion analysis. IEEE Transactions on Automatic Control 29:775–787.",
+    "Rauch et al. 1965": "Rauch HE, Tung F, Striebel CT (1965) Maximum likelihood estimates of linear dynamic systems. "
+    "AIAA Journal 3:1445–1450.",
+    "Triggs et al. 2000": "Triggs B, McLauchlan PF, Hartley RI, Fitzgibbon AW (2000) Bundle adjustment: a modern "
+    "synthesis. In: Vision Algorithms: Theory and Practice. Lecture Notes in Computer Science 1883:298–372.",
     "Vo and Ma 2006": "Vo B-N, Ma W-K (2006) The Gaussian mixture probability hypothesis density filter. IEEE "
     "Transactions on Signal Processing 54:4091–4104.",
 }
@@ -41,7 +50,7 @@ def methods(
     elif totals["effort_s"]:
         sentences += [*_audio(folders, totals, product), *_tracing(results), _calls(results, totals)]
         sentences += _levels(survey, recall_fitted)
-        sentences += _delays() if len(results.hydrophones) else []
+        sentences += _delays(run["settings"].get("method")) if len(results.hydrophones) else []
     elif len(results.hydrophones):
         sentences.append(f"Time differences of arrival (TDOAs) measured elsewhere were analysed with {product}.")
     sentences += _positions(results, totals) if totals.get("calls_placed") or len(results.groups) else []
@@ -72,7 +81,7 @@ def _tracing(results: StoredResults) -> Iterator[str]:
         yield "Each was divided by its background, and a convolutional network marked tonal ridges."
         yield (
             f"A {_GM_PHD} (Vo and Ma 2006; Ahmed 2012; Gruden and White 2016) followed them into contours, which "
-            "further networks joined, refined and classified."
+            "further networks joined, refined, classified and grouped into calls."
         )
         yield (
             "The networks had weights that we trained ourselves."
@@ -112,10 +121,18 @@ def _levels(survey: Survey, recall_fitted: bool) -> Iterator[str]:
         )
 
 
-def _delays() -> Iterator[str]:
+def _delays(method: str | None) -> Iterator[str]:
+    if method not in (None, "default"):
+        yield f"Time differences of arrival (TDOAs) were measured by the estimator named {method}."
+        return
     yield (
-        "Each call's time differences of arrival (TDOAs) were found by sliding its contour over the other hydrophones' "
-        "spectrograms, refined by coherent matching with a search for Doppler stretch, and chosen by a neural network."
+        "Time differences of arrival (TDOAs) were estimated by demodulating each call along its contour and searching "
+        "the cross-ambiguity function over lag and Doppler, and for broadband sounds by generalised cross-correlation "
+        "(Knapp and Carter 1976)."
+    )
+    yield (
+        "A mixture density network (Bishop 1994), trained on simulated scenes, gave each TDOA its standard error and "
+        "probability, and lags were chosen jointly across hydrophones for their fit to one source."
     )
 
 
@@ -129,14 +146,21 @@ def _positions(results: StoredResults, totals: Json) -> Iterator[str]:
     if len(results.groups):
         yield (
             "The towed array's TDOAs gave bearings, which a GM-PHD filter (Vo and Ma 2006) linked into tracks. Each "
-            "group's perpendicular distance came from target motion analysis: its bearings were fitted as the ship "
+            "group's perpendicular distance came from target motion analysis (Nardone et al. 1984): its bearings "
+            "were fitted as the ship "
             f"passed, allowing for an unknown depth and for swimming at about {settings.get('animal_speed', 1):g} m/s."
         )
         yield f"This gave {counted(results.groups['track'].nunique(), 'group')}."
         return
+    yield "Each call was located from its TDOAs by multilateration, within bounds on its depth."
+    if "moved_m" in results.hydrophones:  # results in format 1 had no such fit
+        yield (
+            "The hydrophones' positions, the sound speed and any separate clocks were fitted together with the calls "
+            "by bundle adjustment (Triggs et al. 2000), with Student's t residuals and the declared values as priors."
+        )
     yield (
-        "Positions were fitted to the TDOAs by robust least squares, with covariances that include the errors of the "
-        "array, and were linked into tracks by a GM-PHD filter (Vo and Ma 2006)."
+        "Each position's covariance includes the uncertainty of the array. Positions were linked into tracks by a "
+        "GM-PHD filter (Vo and Ma 2006), and smoothed (Rauch et al. 1965)."
     )
     yield (
         f"Of {counted(totals['calls'], 'call')}, {totals['calls_placed']:,} could be located, "
