@@ -33,6 +33,8 @@ def clock_axis(ax: Axes, clock: LocalClock) -> Callable[[np.ndarray], np.ndarray
     zone = clock.zone if clock.has_zone else None
     locator = dates.AutoDateLocator(zone, minticks=3, maxticks=9)
     ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+    formatter = dates.ConciseDateFormatter(locator, zone)
+    formatter.offset_formats[2] = "%Y"  # beside days it would name the last tick's month, which may be barely drawn
+    ax.xaxis.set_major_formatter(formatter)
     ax.set_xlabel(f"Time ({zone})" if zone else "The recorder's time")
     return lambda time_s: (1e6 * (clock.epoch_s + time_s)).astype("datetime64[us]")
