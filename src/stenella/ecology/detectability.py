@@ -132,7 +132,7 @@ def _fisher_scoring(
 
     values, shape = means.copy(), (len(found), len(means))
     indices = np.column_stack([columns, np.full(len(found), len(means) - 1, np.int32)])
-    row_starts = np.arange(0, indices.size + 1, indices.shape[1], np.int32)
+    row_starts = np.arange(0, indices.size + 1, indices.shape[1], dtype=np.int32)
     for _ in range(_MOST_STEPS):
         curve, ceiling = expit(np.einsum("ij,ij->i", entries, values[columns])), expit(values[-1])
         chance = (ceiling * curve).clip(1e-9, 1 - 1e-9)

@@ -46,14 +46,14 @@ class Minutes:
     @classmethod
     def of(cls, clock: LocalClock, effort_s: np.ndarray, calls_s: np.ndarray, kinds: np.ndarray) -> Self:
         """`effort_s` holds each stretch's start and end, and `calls_s` each call's start."""
-        _, recorded, seconds = split_at_steps(*merged(*effort_s.T), -clock.epoch_s, 60)
+        _, recorded, seconds = split_at_steps(*merged(effort_s[:, 0], effort_s[:, 1]), -clock.epoch_s, 60)
         called = ((calls_s + clock.epoch_s).round(6) // 60).astype(int)
         known = np.union1d(recorded, called)
         numbers = ranges(*merged(known, known + 1, _LONGEST_OUTAGE_S / 60))[1]
         called = np.searchsorted(numbers, called)
         chosen = {"calls": slice(None), "whistle_calls": kinds == "whistle", "pulsed_calls": kinds == "pulsed"}
         counts = {name: np.bincount(called[which], minlength=len(numbers)) for name, which in chosen.items()}
-        counts["positive_minutes"] = counts["calls"] > 0
+        counts["positive_minutes"] = counts["calls"].clip(max=1)
         return cls(clock, numbers, np.bincount(np.searchsorted(numbers, recorded), seconds, len(numbers)), counts)
 
     @property
@@ -102,7 +102,7 @@ def presence_tables(
         if not len(minutes.numbers):
             continue
         starts_s, bins = minutes.bins(bin)
-        rows, numbers, seconds = split_at_steps(*noise_s[own].T, -clock.epoch_s, 60)
+        rows, numbers, seconds = split_at_steps(noise_s[own, 0], noise_s[own, 1], -clock.epoch_s, 60)
         pieces = own[rows], bins[np.searchsorted(minutes.numbers, numbers).clip(max=len(bins) - 1)], seconds
         bands = {name: mean_level_db(values, *pieces, len(starts_s)) for name, values in levels_db.items()}
         common = {"start_s": starts_s, "db_re": np.array([references[own[0]] if len(own) else None], object)}
@@ -162,16 +162,19 @@ def _by_light(minutes: Minutes) -> Columns:
     middles_s = minutes.start_s + 30
     days = (minutes.clock.local_s(middles_s) // DAY_S).astype(int)
     keys, groups = np.unique(days * len(LIGHTS) + minutes.clock.light(middles_s), return_inverse=True)
-    dates = np.datetime_as_string((keys // len(LIGHTS)).astype("datetime64[D]"))
+    dates = np.datetime_as_string((keys // len(LIGHTS)).astype("datetime64[D]")).astype(object)
     return {"date": dates, "light": _LIGHT_NAMES[keys % len(LIGHTS)]} | minutes.totals(groups, len(keys))
 
 
 def _stacked(parts: list[Columns], first: tuple[str, ...]) -> pd.DataFrame:
-    """One table of all the parts. A column of one value is repeated, and one that a part lacks is blank."""
+    """One table of all the parts, which are emptied to save memory.
+
+    A column of one value is repeated, and one that a part lacks is blank.
+    """
     sizes = [max(map(len, part.values())) for part in parts]
     table = {}
     for name in dict.fromkeys([*first, *(name for part in parts for name in part)]):
-        columns = [np.broadcast_to(part.get(name, np.nan), size) for part, size in zip(parts, sizes, strict=True)]
-        is_text = any(column.dtype.kind in "OU" for column in columns)
-        table[name] = np.concatenate(columns or [[]], dtype=object if is_text else float)
+        columns = [np.broadcast_to(part.pop(name, np.nan), size) for part, size in zip(parts, sizes, strict=True)]
+        values = np.concatenate([np.empty(0), *columns])
+        table[name] = pd.Series(values, dtype=values.dtype, copy=False)
     return pd.DataFrame(table, copy=False)

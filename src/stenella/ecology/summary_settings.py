@@ -25,7 +25,7 @@ class SummarySettings(BaseModel):
     site: LatLon | None = None
     timezone: str | None = None  # of clock times that state none
     local_zone: str | None = None
-    gap_minutes: float = Field(GAP_S / 60, gt=0)
+    gap_minutes: float = Field(default=GAP_S / 60, gt=0)
     level_db: float | None = None
     transects: Path | None = None
 

@@ -134,7 +134,8 @@ def _unbroken_legs(effort_s: np.ndarray) -> pd.DataFrame:
 def _logged_s(route: Route) -> np.ndarray:
     """The (start, end) of each stretch in which the array's position is known."""
     known = np.isfinite(route.position_m).all(axis=1)
-    return route.time_s[np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2) - [0, 1]]
+    firsts, stops = np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2).T
+    return np.column_stack([route.time_s[firsts], route.time_s[stops - 1]])
 
 
 def _common(first_s: np.ndarray, second_s: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ const data = {
   ...{ alerts: [], findings: [], gallery: [], measurements: [], inputs: [] },
   ...JSON.parse(document.getElementById("content").textContent),
 };
-const { totals } = data;
+const totals = data.totals;
 
 const card = (title, note, ...content) =>
   html(
