@@ -44,7 +44,7 @@ class Minutes:
     counts: Columns
 
     @classmethod
-    def of(cls, clock: LocalClock, effort_s: np.ndarray, calls_s: np.ndarray, kinds: np.ndarray) -> Self:
+    def of(cls, clock: LocalClock, effort_s: np.ndarray, calls_s: np.ndarray, kinds: pd.Categorical) -> Self:
         """`effort_s` holds each stretch's start and end, and `calls_s` each call's start."""
         _, recorded, seconds = split_at_steps(*merged(effort_s[:, 0], effort_s[:, 1]), -clock.epoch_s, 60)
         called = ((calls_s + clock.epoch_s).round(6) // 60).astype(int)
@@ -92,7 +92,7 @@ def presence_tables(
     )
     effort_s, noise_s = (table[["start_s", "end_s"]].to_numpy(float) for table in (survey.effort, survey.noise))
     calls_s, calls_db = survey.heard[["start_s", "level_db"]].to_numpy(float).T
-    kinds, references = survey.heard["kind"].to_numpy(object), survey.noise["db_re"].to_numpy(object)
+    kinds = pd.Categorical(survey.heard["kind"])
     levels_db = {name: survey.noise[name].to_numpy(float) for name in ("noise_db", *band_centres_hz(survey.noise))}
     parts: dict[str, list[Columns]] = {name: [] for name in COLUMNS}
     none = np.empty(0, int)
@@ -105,7 +105,10 @@ def presence_tables(
         rows, numbers, seconds = split_at_steps(noise_s[own, 0], noise_s[own, 1], -clock.epoch_s, 60)
         pieces = own[rows], bins[np.searchsorted(minutes.numbers, numbers).clip(max=len(bins) - 1)], seconds
         bands = {name: mean_level_db(values, *pieces, len(starts_s)) for name, values in levels_db.items()}
-        common = {"start_s": starts_s, "db_re": np.array([references[own[0]] if len(own) else None], object)}
+        common = {
+            "start_s": starts_s,
+            "db_re": np.array(survey.noise["db_re"].iloc[own[:1]].tolist() or [None], object),
+        }
         presence = common | minutes.totals(bins, len(starts_s)) | {"noise_db": bands.pop("noise_db")}
         if bin != "day":
             presence["light"] = _LIGHT_NAMES[clock.light(starts_s + BINS_S[bin] / 2)]
@@ -127,7 +130,7 @@ def mean_level_db(
     power = 10 ** (levels_db[rows] / 10)
     total_s = np.bincount(bins, seconds * np.isfinite(power), count)
     energy = np.bincount(bins, seconds * np.nan_to_num(power), count)
-    return 10 * np.log10(energy / np.where(total_s > 0, total_s, np.nan))
+    return (10 * np.log10(energy / np.where(total_s > 0, total_s, np.nan))).astype(np.float32)
 
 
 def recall_columns(
@@ -175,6 +178,6 @@ def _stacked(parts: list[Columns], first: tuple[str, ...]) -> pd.DataFrame:
     table = {}
     for name in dict.fromkeys([*first, *(name for part in parts for name in part)]):
         columns = [np.broadcast_to(part.pop(name, np.nan), size) for part, size in zip(parts, sizes, strict=True)]
-        values = np.concatenate([np.empty(0), *columns])
+        values = np.concatenate(columns) if columns else np.empty(0)
         table[name] = pd.Series(values, dtype=values.dtype, copy=False)
     return pd.DataFrame(table, copy=False)

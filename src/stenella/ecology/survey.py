@@ -78,7 +78,7 @@ def _tables(results: StoredResults, calls: pd.DataFrame) -> dict[str, pd.DataFra
     else:
         heard = _joined(map(_by_hydrophone, results.chunks("whistles", _OF_WHISTLES)), _OF_WHISTLES)
         heard = _by_hydrophone(heard).merge(calls[["call", "kind"]], on="call")  # a chunk may end inside a call
-    noise = results.read("noise", [*_OF_NOISE, *map(band_column, band_numbers(results.scale))])
+    noise = _joined(results.chunks("noise", [*_OF_NOISE, *map(band_column, band_numbers(results.scale))]), _OF_NOISE)
     return {"effort": results.effort, "calls": calls, "heard": heard, "noise": noise, "probes": results.read("recall")}
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from stenella.ecology.daylight import DAY_S, SUNRISE_DEG, LocalClock
 from stenella.ecology.detectability import Detectability
@@ -119,11 +120,11 @@ def _sunrises(clock: LocalClock, days: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return local_s // DAY_S, local_s % DAY_S / 3600
 
 
-def _activity(survey: Survey, recording: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _activity(survey: Survey, recording: str) -> tuple[np.ndarray, np.ndarray, pd.Categorical]:
     """The recording's stretches of effort, and its calls' starts and kinds."""
     effort, calls = (table[table["recording"] == recording] for table in (survey.effort, survey.calls))
     return (
         effort[["start_s", "end_s"]].to_numpy(float),
         calls["start_s"].to_numpy(float),
-        calls["kind"].to_numpy(object),
+        pd.Categorical(calls["kind"]),
     )
