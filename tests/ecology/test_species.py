@@ -8,6 +8,7 @@ from stenella import StenellaError
 from stenella import simulation as sim
 from stenella.ecology.species import read_model
 from stenella.ecology.species_model import features_of
+from stenella.ecology.species_training import read_encounters
 from stenella.whistles import measure
 
 REPERTOIRES = {
@@ -63,3 +64,16 @@ def test_one_species_and_a_wrong_file_are_refused(trained, tmp_path):
         stenella.train("species", tmp_path / "one.json", contours=[trained[0].parent / "looper"])
     with pytest.raises(StenellaError, match="not a species model"):
         read_model(trained[0].parent / "looper" / "0.csv")
+
+
+def test_harmonics_are_not_learned_from_and_files_minutes_apart_are_one_encounter(tmp_path):
+    rng = np.random.default_rng(3)
+    for time in ("20240501T060000", "20240501T060500", "20240501T090000"):
+        whistles = school(rng, 5, **REPERTOIRES["looper"])
+        rows = [
+            pd.DataFrame({"whistle": number, "time_s": each.time_s, "freq_hz": each.freq_hz})
+            for number, each in enumerate([*whistles, sim.scale_contour(whistles[0], higher=2)])
+        ]
+        pd.concat(rows).to_csv(tmp_path / f"bay_{time}.csv", index=False)
+    (encounters,) = read_encounters([tmp_path]).values()
+    assert list(map(len, encounters)) == [10, 5]

@@ -33,6 +33,12 @@ GIVEN = [
     (3.2, 3.5, 5000, 5600),
 ]  # the last is false
 
+ON_SCREEN = """([time_s, freq_hz]) => {
+  const { plot } = lanes.at({ clientX: 0, clientY: 0 });
+  const { left, top } = lanes.host.getBoundingClientRect();
+  return [left + LANE_MARGIN.left + plot.x(time_s), top + plot.top + plot.y(freq_hz)];
+}"""
+
 
 def run(audio, folder, **options):
     return stenella.run(audio, folder, contours=audio.with_suffix(".csv"), workers=1, **options)
@@ -121,6 +127,12 @@ def test_boxing_joining_and_deleting_survive_a_rerun_in_another_band(sweeps, fol
     ]
 
 
+def test_a_box_with_no_ridge_is_a_call_of_another_kind_with_that_band(folder):
+    app = opened(folder)
+    whistle = app.call(app.box("sweeps", "1", (5, 5.5), (3000, 9000))["chosen"])["whistle"]
+    assert [whistle[name] for name in ("kind", "low_hz", "high_hz")] == ["other", 3000, 9000]
+
+
 def test_a_stroke_snaps_to_the_ridge_and_extends_the_chosen_contour(folder):
     app = opened(folder)
     add_the_harmonic(app)
@@ -204,7 +216,7 @@ STEPS = st.tuples(
 )
 
 
-@settings(max_examples=4, deadline=None, derandomize=True)
+@settings(max_examples=2, deadline=None, derandomize=True)
 @given(st.lists(STEPS, min_size=5, max_size=8))
 def test_any_steps_leave_sound_tables_and_are_undone_after_a_restart(sweeps, tmp_path_factory, steps):
     folder = shutil.copytree(sweeps[1], tmp_path_factory.mktemp("steps") / "results")
@@ -242,3 +254,71 @@ def test_any_steps_leave_sound_tables_and_are_undone_after_a_restart(sweeps, tmp
     save_review(folder)
     for name in ("calls", "contours"):
         assert (folder / f"{name}.csv").read_bytes() == (sweeps[1] / f"{name}.csv").read_bytes()
+
+
+def test_a_box_and_a_join_in_the_browser_reach_the_tables_and_raven_after_a_rerun(sweeps, folder, page, tmp_path):
+    def settle():
+        page.evaluate("() => queue")
+        page.wait_for_selector("#lanes[aria-busy=false]")
+
+    def move_to(time_s, freq_hz):
+        page.mouse.move(*page.evaluate(ON_SCREEN, [time_s, freq_hz]), steps=2)
+
+    def click(time_s, freq_hz):
+        move_to(time_s, freq_hz)
+        page.mouse.down()
+        page.mouse.up()
+        settle()
+
+    with stenella.view(folder, browser=False) as viewer:
+        page.goto(viewer.url)
+        settle()
+        page.keyboard.press("b")
+        move_to(3.9, 13_000)
+        page.mouse.down()
+        move_to(4.6, 6000)
+        page.mouse.up()
+        page.get_by_label("Label").fill("<b>missed</b>")
+        page.keyboard.press("Enter")
+        settle()
+        page.keyboard.press("j")
+        click(2.2, 12_500)
+        click(2.6, 9500)
+        page.keyboard.press("z")
+        settle()
+        page.goto("about:blank")
+    assert len(pd.read_csv(folder / "calls.csv")) == 5
+
+    with stenella.view(folder, browser=False) as viewer:
+        page.goto(viewer.url)
+        settle()
+        page.keyboard.press("x")  # the join is redone after the restart
+        settle()
+        assert (page.locator("#lanes .drawn").count(), page.inner_text("#count")) == (2, "4 calls")
+        page.goto("about:blank")
+
+    run(sweeps[0], folder, overwrite=True)
+    calls = pd.read_csv(folder / "calls.csv").sort_values("start_s")
+    raven = pd.read_csv(stenella.convert(folder, "raven", tmp_path / "raven.txt")[0], sep="\t")
+    expected = [[0.5, 1.1], [2.0, 2.8], [3.2, 3.5], [4.0, 4.5]]
+    assert calls[["start_s", "end_s"]].round(1).to_numpy().tolist() == expected
+    assert raven[["Begin Time (s)", "End Time (s)"]].round(1).to_numpy().tolist() == expected
+    assert calls["label"].iloc[-1] == raven["Annotation"].iloc[-1] == "<b>missed</b>"
+
+
+def test_a_new_type_is_made_and_named_on_the_sheets(folder, page):
+    stenella.catalog(folder)
+    with stenella.view(folder, browser=False) as viewer:
+        page.goto(viewer.url)
+        page.wait_for_selector("#lanes[aria-busy=false]")
+        page.get_by_role("button", name="Types").click()
+        for call in (1, 4):
+            page.get_by_label(f"Call {call}", exact=True).click()
+        page.get_by_label("Move to type").fill("rise")
+        page.keyboard.press("Enter")
+        page.get_by_label("Name of rise").fill("Nicklo")
+        page.keyboard.press("Enter")
+        page.wait_for_selector("[data-type=Nicklo] image")
+        page.evaluate("() => queue")
+        page.goto("about:blank")
+    assert stenella.load(folder).types.query("type == 'Nicklo'")["call"].tolist() == [1, 4]

@@ -152,3 +152,16 @@ def test_the_precision_interval_holds_the_truth_about_95_times_in_100():
         point = precision(sizes, drawn, seen, drawn, seen)[0]
         held.append(point["low"] <= real.sum() / sizes.sum() <= point["high"])
     assert 0.89 <= np.mean(held) < 1
+
+
+def test_calls_that_have_only_delays_are_reached_in_a_folder_from_locate(pod, tmp_path):
+    located = stenella.locate(pod[1].folder / "delays.csv", output=tmp_path / "located", array=pod[0].settings["array"])
+    with stenella.view(located, browser=False) as viewer:
+        (recording,) = json.loads(ask(viewer, "/api/run")[1])["recordings"]
+        where, reached = {"recording": recording["name"], "time_s": 0, "later": True}, [0]
+        while call := json.loads(ask(viewer, "/api/neighbour", **where, call=reached[-1])[1])["call"]:
+            reached.append(call)
+        described = json.loads(ask(viewer, "/api/call", call=located.positions["call"].iloc[0])[1])
+    assert sorted(reached[1:]) == located.calls["call"].tolist()
+    assert recording["calls"] == located.counts()["calls"]
+    assert described["map"]["positions"]

@@ -1,9 +1,11 @@
+import inspect
 import sys
 
 import pytest
 
 import stenella
 from stenella import StenellaError
+from stenella.cli import learn
 
 
 def test_without_pytorch_it_says_what_to_install(tmp_path, monkeypatch):
@@ -40,3 +42,7 @@ def test_bad_options_name_their_cause(tmp_path, model, options, message):
 
     with pytest.raises(StenellaError, match=message):
         stenella.train(model, tmp_path / "a.onnx", **options)
+
+
+def test_the_function_takes_every_option_of_the_command():
+    assert {*inspect.signature(learn.train).parameters, "progress"} == set(inspect.signature(stenella.train).parameters)

@@ -85,7 +85,7 @@ def train(
     device: Annotated[str | None, _option(None, "cpu, cuda, cuda:1, mps; by default a GPU if there is one.")] = None,
     resume: Annotated[bool, _option(None, "Carry on from the checkpoint of a stopped run.", "--resume")] = False,
     start_from: Annotated[
-        Path | None, _option(None, "A model to fine-tune; cnn2 or tracer is the shipped one.")
+        Path | None, _option(None, "A model to fine-tune; cnn2, tracer or default is the shipped one.")
     ] = None,
     seed: Seed = None,
     workers: Workers = None,

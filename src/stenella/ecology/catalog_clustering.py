@@ -101,8 +101,8 @@ def match(outlines: Outlines, groups: Sequence[np.ndarray], types: Sequence[np.n
     if not (groups and types):
         return np.full(len(groups), -1)
     points = outlines.embedding()
-    centres = (np.array([points[members].mean(axis=0) for members in each]) for each in (types, groups))
-    rivals = nearest(*centres, _NEIGHBOURS // 2)
+    of_types, of_groups = (np.array([points[members].mean(axis=0) for members in each]) for each in (types, groups))
+    rivals = nearest(of_types, of_groups, _NEIGHBOURS // 2)
     pairs = [(group, types[each]) for group, row in zip(groups, rivals, strict=True) for each in row]
     distances = _linkage(outlines, pairs, np.random.default_rng(0)).reshape(rivals.shape)
     return np.where(distances.min(axis=1) <= limit, rivals[np.arange(len(groups)), distances.argmin(axis=1)], -1)

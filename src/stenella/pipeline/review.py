@@ -3,6 +3,7 @@
 import threading
 import webbrowser
 from pathlib import Path
+from typing import Any
 
 from stenella.ecology.catalog import CATALOG, write_types
 from stenella.ecology.species import read_model, write_species
@@ -29,7 +30,7 @@ def view(results: StoredResults | str | Path, *, port: int = 0, browser: bool = 
 def save_review(folder: Path) -> None:
     """Apply the review to the tables, and write again all that is worked out from them."""
     with locked(folder):
-        run = {"tables": {}, "notes": []} | read_run(folder)
+        run: dict[str, Any] = {"tables": {}, "notes": []} | read_run(folder)
         apply_review(StoredResults(folder, being_written=True, as_traced=True), run)
         derived = {name: run["tables"].pop(name) for name in _DERIVED if name in run["tables"]}
         run["notes"] += edits.keep_edited(folder, derived)

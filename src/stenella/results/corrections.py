@@ -136,7 +136,8 @@ class Corrector:
             **{"recording": part.recording, "hydrophone": part.hydrophone, "file": part.file, "whistle": whistle},
             **{"start_s": contour.start_s, "end_s": contour.end_s, "file_offset_s": part.in_file(contour.start_s)},
             "start_time": clock_times(self.traced.origin(part.recording), np.array([contour.start_s])).item() or None,
-            "kind": model["kind"] if model.get("kind") in ("pulsed", "machine") else "whistle",
+            "kind": model["kind"] if model.get("kind") in ("pulsed", "machine") else contour.kind,
+            **({} if contour.band_hz is None else {"low_hz": contour.band_hz[0], "high_hz": contour.band_hz[1]}),
             "snr_db": snr_db,
             "level_db": model["level_db"] - model["snr_db"] + snr_db if has_level else None,  # over the same noise
             "confidence": 1.0,
@@ -205,8 +206,8 @@ def _relink(rows: list[Row], heirs: Mapping[int, list[int]]) -> None:
     members = {row["whistle"] for row in rows}
     for row in rows:
         for link in _LINKS:
-            others = (each for each in (row[link], *heirs.get(row[link], ())) if each != row["whistle"])
-            row[link] = next((each for each in others if each in members), None)
+            targets = (row[link], *heirs.get(row[link], ()))
+            row[link] = next((each for each in targets if each in members and each != row["whistle"]), None)
     for hydrophone in {row["hydrophone"] for row in rows}:
         own = sorted((row for row in rows if row["hydrophone"] == hydrophone), key=_middle_hz)
         main, *others = [row for row in own if not is_secondary(row)] or own

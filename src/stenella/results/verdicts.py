@@ -201,15 +201,19 @@ def _points(contour: Contour) -> dict[str, Any]:
     places = {"time_s": 6, "freq_hz": 2, "snr_db": 1}
     columns = {name: values for name in places if (values := getattr(contour, name)) is not None}
     points = {name: np.asarray(values, float).round(places[name]).tolist() for name, values in columns.items()}
-    return points | {"confidence": contour.confidence, "kind": contour.kind}
+    band = {"band_hz": contour.band_hz} if contour.kind == "other" else {}  # all that is known of its frequencies
+    return points | {"confidence": contour.confidence, "kind": contour.kind} | band
 
 
 def _as_entry(row: dict[str, Any], folder: Path) -> LogEntry:
     row["path"] = found_audio(folder, row["path"], row.pop("relative_path"))
     if "contour" not in row:
         return MarkedStretch(**row)
-    contour, *replaces = (
-        Contour(**{name: np.array(value, float) if isinstance(value, list) else value for name, value in each.items()})
-        for each in (row["contour"], *row.get("replaces", ()))
-    )
-    return Verdict(**row | {"contour": contour, "replaces": tuple(replaces)})
+    row["contour"], row["replaces"] = _as_contour(row["contour"]), tuple(map(_as_contour, row.get("replaces", ())))
+    return Verdict(**row)
+
+
+def _as_contour(row: dict[str, Any]) -> Contour:
+    for name in row.keys() & {"time_s", "freq_hz", "snr_db"}:
+        row[name] = np.array(row[name], float)
+    return Contour(**row)

@@ -3,9 +3,3 @@
 from stenella.pages.viewer.server import Viewer
 
 __all__ = ["Viewer"]
-
-
-def view(results, *, port=0, browser=True):  # type: ignore[no-untyped-def]
-    import importlib
-
-    return importlib.import_module("stenella.pipeline.review").view(results, port=port, browser=browser)

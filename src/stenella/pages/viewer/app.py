@@ -24,8 +24,19 @@ from stenella.results.review_tables import is_behind, traced_copy
 from stenella.results.verdicts import Answer, Changes, Verdict, log_bytes
 from stenella.whistles.boxes import Box
 
-QUESTIONS = ("run", "recording", "whistles", "neighbour", "call", "review", "types", "sheet", "tile", "sound")
-EDITS = (
+QUESTIONS: tuple[str, ...] = (
+    "run",
+    "recording",
+    "whistles",
+    "neighbour",
+    "call",
+    "review",
+    "types",
+    "sheet",
+    "tile",
+    "sound",
+)
+EDITS: tuple[str, ...] = (
     *("verdict", "kind", "label", "box", "draw", "trim", "split", "join", "separate", "delete", "stretch"),
     *("name_type", "move_calls", "undo", "redo"),
 )

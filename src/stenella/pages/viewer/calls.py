@@ -47,7 +47,7 @@ def describe_call(index: Index, number: int | None, call: int | None) -> Json:
     for name in filter(shown.__contains__, names):
         heard = shapes.records(members[members["hydrophone"] == name], WHISTLE_COLUMNS)
         lane = {"hydrophone": name, "series": names.index(name), "whistles": shapes.outlines(heard, contours, 1e-9)}
-        lane |= arrivals.get(name, {})
+        lane |= arrivals.get(name, {}) | {"reach_s": reach_s}
         lane |= shapes.close_up(results, whistle, lane.get("delay_s", 0))
         with contextlib.suppress(StenellaError):  # the audio is gone, which the page says when it asks for tiles
             lane["image"] = picture(results, recording, lane)
@@ -115,7 +115,7 @@ def _slide(results: StoredResults, recording: str, hydrophone: str, contour: Con
     from stenella.delays.sliding import slide
 
     curve = slide(contour, channel_around(results, recording, hydrophone, contour, reach_s), -reach_s, reach_s)
-    return {"lag_s": curve.lag_s.round(5), "score": curve.score.astype(float).round(1), "reach_s": reach_s}
+    return {"lag_s": curve.lag_s.round(5), "score": curve.score.astype(float).round(1)}
 
 
 def _chart(

@@ -12,7 +12,7 @@ from stenella.pages.viewer.index import Index
 from stenella.records import Contour
 from stenella.results.corrections import is_secondary
 from stenella.results.review_stretches import placed_stretches
-from stenella.results.verdicts import LogEntry, MarkedStretch, Verdict
+from stenella.results.verdicts import Answer, LogEntry, MarkedStretch, Verdict
 from stenella.whistles.boxes import Box
 
 _FARTHEST_JOINED_S = 30.0
@@ -149,7 +149,7 @@ class Edit:
         """Put a drawn contour in the place of these or, with `copy`, beside them. It keeps what was said of them."""
         numbers = [number for row in rows for number in self._numbers_on(row["whistle"], alone=True)]
         originals = [each for row in rows for each in self._originals(row)]
-        answer = "machine" if rows and all(row["kind"] == "machine" for row in rows) else "whistle"
+        answer: Answer = "machine" if rows and all(row["kind"] == "machine" for row in rows) else "whistle"
         new = self._anchored(lane or (rows[0]["recording"], rows[0]["hydrophone"]), contour, originals)
         old = max(map(self._verdict, numbers), key=lambda each: each.sampled, default=new)
         kept = {name: getattr(old, name) for name in ("sampled", "population", "apart", "joins", "kind", "label")}
@@ -165,7 +165,7 @@ class Edit:
         self._put(number, replace(new, answer=answer, edit="drawn", **kept | fields), originals)
         return self._index.corrector.last["whistle"] + number
 
-    def _delete(self, rows: list[Json], answer: Any) -> None:
+    def _delete(self, rows: list[Json], answer: Answer | None) -> None:
         """Drop what was drawn, and strike out the traced contours unless another drawn one still replaces them."""
         numbers = [number for row in rows for number in self._numbers_on(row["whistle"], alone=True)]
         self.changes |= dict.fromkeys(numbers)

@@ -9,7 +9,7 @@ from stenella.errors import StenellaError
 from stenella.records import Channel, Contour
 from stenella.results.loading import StoredResults
 from stenella.settings.tracing import Scale
-from stenella.whistles.boxes import Box, Sound, on_frames
+from stenella.whistles.boxes import Box, Sound, on_frames, snapped
 
 NOISE_FRAMES = 200  # read on each side of a sound, for its background
 _LONGEST_FRAMES = 4000  # 32 s for dolphins
@@ -19,14 +19,14 @@ _BRIDGE_BINS = 4  # how far the ridge in a gap may lie from the straight line
 
 
 def boxed(results: StoredResults, recording: str, hydrophone: str, box: Box) -> Contour:
-    """The strongest ridge in a box."""
+    """The strongest ridge in a box or, if it holds none, a level line of kind `other`."""
     return _found(on_frames(box, channel_around(results, recording, hydrophone, box)))
 
 
 def drawn(results: StoredResults, recording: str, hydrophone: str, stroke: Contour, reach_hz: float) -> Contour:
     """The ridge within `reach_hz` of a stroke or, with no reach, the stroke itself."""
     channel = channel_around(results, recording, hydrophone, stroke)
-    return _found(_snapped(stroke, channel, reach_hz) if reach_hz else on_frames(stroke, channel))
+    return _found(snapped(stroke, channel, reach_hz) if reach_hz else on_frames(stroke, channel))
 
 
 def joined(results: StoredResults, recording: str, hydrophone: str, first: Contour, second: Contour) -> Contour | None:
@@ -60,7 +60,10 @@ def spliced(contour: Contour, stretch: Contour) -> Contour:
 def cut(contour: Contour, time_s: float) -> tuple[Contour | None, Contour | None]:
     """The parts before and after a moment. One of fewer than two points is None."""
     before = contour.time_s < time_s
-    first, second = (_assembled([(contour, kept)]) if kept.sum() > 1 else None for kept in (before, ~before))
+    first, second = (
+        replace(_assembled([(contour, kept)]), kind=contour.kind, band_hz=contour.band_hz) if kept.sum() > 1 else None
+        for kept in (before, ~before)
+    )
     return first, second
 
 
@@ -77,29 +80,15 @@ def channel_around(
     return dsp.prepare(samples, rate_hz, scale, start_s=start_s)
 
 
-def _snapped(stroke: Contour, channel: Channel, reach_hz: float) -> Contour | None:
-    """The strongest ridge in the spectrogram once that is sheared so that the stroke is level."""
-    if not (line := on_frames(stroke, channel)):
-        return None
-    reach = min(max(round(reach_hz / channel.bin_hz), 2), channel.snr.shape[1])
-    frames = np.rint((line.time_s - channel.start_s) / channel.hop_s).astype(int)
-    lowest = np.rint(line.freq_hz / channel.bin_hz).astype(int) - reach
-    sheared = channel.snr[
-        frames[:, None], (lowest[:, None] + np.arange(2 * reach + 1)).clip(0, channel.snr.shape[1] - 1)
-    ]
-    strip = replace(channel, snr=sheared, start_s=line.start_s, band_hz=(0.0, 2 * reach * channel.bin_hz))
-    if not (ridge := on_frames(Box(line.start_s, line.end_s), strip)):
-        return line
-    freq_hz = lowest * channel.bin_hz + np.interp(line.time_s, ridge.time_s, ridge.freq_hz, np.nan, np.nan)
-    return on_frames(Contour(line.time_s, np.where(np.isnan(freq_hz), line.freq_hz, freq_hz)), channel)
-
-
 def _assembled(parts: list[tuple[Contour, slice | np.ndarray]]) -> Contour:
     """The chosen points of several contours, in order of time."""
-    order = np.argsort(np.concatenate([contour.time_s[kept] for contour, kept in parts]))
-    has_snr = all(contour.snr_db is not None for contour, _ in parts)
-    names = ("time_s", "freq_hz", "snr_db")[: 2 + has_snr]
-    return Contour(*(np.concatenate([getattr(each, name)[kept] for each, kept in parts])[order] for name in names))
+    columns = [
+        np.array([each.time_s, each.freq_hz, each.time_s * np.nan if each.snr_db is None else each.snr_db])[:, kept]
+        for each, kept in parts
+    ]
+    points = np.hstack(columns)
+    time_s, freq_hz, snr_db = points[:, points[0].argsort()]
+    return Contour(time_s, freq_hz, None if np.isnan(snr_db).any() else snr_db)
 
 
 def _found(contour: Contour | None) -> Contour:

@@ -69,7 +69,9 @@ class Review:
             "sampled": int(counts["drawn"].sum()),
             "drawn": len(index.corrections.drawn),
             "unmatched": sum(number not in index.corrections.whistles_of for number in lost),
-            "precision": precision(self._sizes, *map(counts.get, ("sure", "real", "drawn_sure", "drawn_real"))),
+            "precision": precision(
+                self._sizes, counts["sure"], counts["real"], counts["drawn_sure"], counts["drawn_real"]
+            ),
             "recall": recall(index),
         }
 

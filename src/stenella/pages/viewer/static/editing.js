@@ -2,6 +2,7 @@
 "use strict";
 
 const SNAP_PIXELS = 12; // how far from a stroke the ridge is sought
+let joining = null; // the first of the two whistles that the Join tool takes
 
 // Each tool has a key, a name and a line of help. `drag` takes the points that the pointer passed, and `click` one.
 const TOOLS = {
@@ -28,9 +29,10 @@ const TOOLS = {
   join: {
     key: "j",
     name: "Join",
-    help: "Click a contour to join it to the chosen one: the next piece, a loop or a harmonic.",
+    help: "Click two contours to join them: pieces of one whistle, or a call and its loop or harmonic.",
     click: (at) => {
-      const [whistle, other] = [chosenInView()?.whistle, at.whistle?.whistle];
+      const [whistle, other] = [joining, at.whistle?.whistle];
+      joining = whistle && whistle !== other ? null : other;
       return whistle && other && whistle !== other ? edit("join", { whistle, other }) : pick(at);
     },
   },
@@ -107,15 +109,12 @@ async function review(on) {
 }
 
 function takeTool(tool) {
-  if (state.run.has_audio) state.tool = tool;
+  if (state.run.has_audio) [state.tool, joining] = [tool, null];
   drawTools();
 }
 
 function drawTools() {
-  for (const button of $("tools").children) {
-    button.setAttribute("aria-pressed", button.value === state.tool);
-    button.disabled = !state.run.has_audio;
-  }
+  for (const button of $("tools").children) button.setAttribute("aria-pressed", button.value === state.tool);
   for (const name of ["undo", "redo"]) {
     $(name).disabled = !state.review[name];
     $(name).title = state.review[name] ? `${name === "undo" ? "Undo" : "Redo"} the ${state.review[name]}` : "";

@@ -110,8 +110,7 @@ function aligned(lanes, whistle, width, laneHeight) {
   );
 }
 
-function delayCurve({ curve, delay_s, sigma_s, series }, own, width, height, margin) {
-  const reach_s = curve?.reach_s ?? Math.max(2 * Math.abs(delay_s ?? 0), 0.01);
+function delayCurve({ curve, delay_s, sigma_s, series, reach_s }, own, width, height, margin) {
   const [low, high] = extent(curve?.score ?? []);
   const up = { domain: [low, high + 0.42 * (high - low)], ticks: () => [] };
   const p = plot(width, height, axis([-reach_s, reach_s], "Delay (ms)", { unit: 0.001 }), up, {
@@ -241,7 +240,7 @@ function progressLines({ judged, sampled, calls, unmatched, next, recall }) {
     ? `${number(judged)} of ${plural(calls, "traced call")} judged, ${number(sampled)} at random.`
     : `No verdicts yet on ${plural(calls, "traced call")}.`;
   const kept = unmatched ? ` ${number(unmatched)} more, on contours of an earlier run, are kept.` : "";
-  const left = next == null && calls ? " None are left." : sampled ? " The band is the 95% interval." : "";
+  const left = next == null && calls ? " None are left." : sampled ? " Intervals are 95%." : "";
   if (!recall?.calls) return [saved + kept + left];
   const { found, low, high, seconds } = recall;
   const interval = `${percent(low)} to ${percent(high)}`;

@@ -75,7 +75,8 @@ function connectControls() {
     action(event);
   });
   addEventListener("focus", () => inTurn(catchUp));
-  addEventListener("resize", () => [drawPanels, drawOverview, redraw].forEach((draw) => draw()));
+  addEventListener("resize", () => [drawPanels, drawOverview].forEach((draw) => draw()));
+  new ResizeObserver(() => redraw()).observe($("lanes"));
 }
 
 // A drag is the tool's if it has a use for one, and otherwise moves the view.
@@ -146,7 +147,7 @@ async function start() {
   $("recording").append(...run.recordings.map(() => html("option")));
   listRecordings(run);
   $("recording").hidden = run.recordings.length < 2;
-  $("play").disabled = !run.has_audio;
+  $("play").disabled = $("toolbar").hidden = $("review").hidden = !run.has_audio;
   const load = async (key) =>
     request("tile", key)
       .then(async (response) => response && createImageBitmap(await response.blob()))
