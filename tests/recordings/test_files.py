@@ -270,10 +270,11 @@ def test_recorders_own_chunks_give_the_start(save, build, noise, name, body, exp
     assert start(save("a.wav", build.riff(noise(9), before=build.chunk(name, body)))) == expected
 
 
-@pytest.mark.parametrize("container", ["FLAC", "MP3"])
+# On Windows, libmpg123 would report to the handle that capturing has closed.
+@pytest.mark.parametrize("container", ["FLAC", "MP3"] if os.name == "posix" else ["FLAC"])
 def test_threads_that_read_together_leave_standard_error_as_it_was(save, noise, capfd, container):
     path = save("a.wav", noise(20_000), 8000, format=container)
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: read_audio(path, 1.5), range(100)))
     os.write(2, b"still here")
-    assert capfd.readouterr().err.endswith("still here")
+    assert capfd.readouterr().err == "still here"

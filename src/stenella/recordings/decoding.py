@@ -44,12 +44,10 @@ class Decoder(soundfile.SoundFile):
 def _mp3_reports_hidden() -> Iterator[None]:
     """libmpg123 reports on standard error whenever it looks for a frame, and has no switch for it in libsndfile.
 
-    Windows gets the reports, because redirecting standard error there closes the console's handle. They still come one
-    thread at a time, as its build of the library can crash when several report at once.
+    Windows gets the reports, because redirecting standard error there closes a handle that others still hold.
     """
     if os.name != "posix":
-        with _STANDARD_ERROR:
-            yield
+        yield
         return
     with _STANDARD_ERROR, Path(os.devnull).open("wb") as nowhere:
         saved = os.dup(2)
