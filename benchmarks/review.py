@@ -20,6 +20,9 @@ import psutil
 from playwright.sync_api import Page, sync_playwright
 
 import stenella
+from stenella.pages.viewer.app import App
+from stenella.pages.viewer.saving import Saver
+from stenella.pipeline.review import save_review
 from stenella.results import csvtext, edits
 from stenella.results.folder import write_run
 
@@ -53,7 +56,8 @@ def lengthen(minute: stenella.Results, folder: Path) -> None:
     points = minute.contours.groupby("whistle").indices.values()
     thinned = minute.contours.iloc[np.concatenate([r[np.linspace(0, len(r) - 1, POINTS).astype(int)] for r in points])]
     tables = {
-        name: minute.read(name) for name in ("files", "timeline", "effort", "whistles", "delays", "positions", "tracks")
+        name: minute.read(name)
+        for name in ("files", "timeline", "effort", "calls", "whistles", "delays", "positions", "tracks")
     }
     layers = -(-WHISTLES // (MINUTES * len(minute.whistles)))
     for name, table in (tables | {"contours": thinned}).items():
@@ -65,7 +69,7 @@ def lengthen(minute: stenella.Results, folder: Path) -> None:
                 rows = pd.concat([table] * (len(minutes) * each), ignore_index=True)
                 for column in {"time_s", "start_s", "end_s"} & set(table):
                     rows[column] += 60 * (copy // each)
-                for column in {"whistle", "harmonic_of", "call", "track"} & set(table):
+                for column in {"whistle", "harmonic_of", "part_of", "call", "track"} & set(table):
                     rows[column] += copy * (len(minute.whistles) + 1)
                 for column in {"file", "path"} & set(table):
                     rows[column] = np.array(paths, str)[copy // each]
@@ -106,6 +110,20 @@ def time_viewer(page: Page, folder: Path) -> None:
         page.goto("about:blank")
 
 
+def time_review(folder: Path) -> None:
+    """The wait for a step, which leaves the tables to `save_review`, and the time that this then takes."""
+    app = App(Saver(folder, lambda _: None))
+    for name, count in (("verdict", 50), ("delete", 5)):
+        before_s = time.process_time()
+        for _ in range(count):
+            whistle = app.call(call=app.review()["next"])["whistle"]
+            app.answer(name, {"whistle": whistle["whistle"]} | ({"answer": "noise"} if name == "verdict" else {}))
+            app.recording(whistle["recording"])
+        step_s, before_s = (time.process_time() - before_s) / count, time.process_time()
+        save_review(folder)
+        print(f"{name}: {step_s:.2f} s of CPU each; then {time.process_time() - before_s:.0f} s in the background")
+
+
 def main(scratch: Path) -> None:
     if not (scratch / "long").exists():
         scene = stenella.simulate(scratch / "scene", duration_s=60, animals=4, start=START)
@@ -116,6 +134,7 @@ def main(scratch: Path) -> None:
         for name in ("minute", "long"):
             time_report(page, scratch / name)
         time_viewer(page, scratch / "long")
+    time_review(scratch / "long")
 
 
 if __name__ == "__main__":

@@ -190,6 +190,7 @@ def test_the_sample_is_the_calls_that_were_asked_for_and_only_of_their_run(sweep
     pd.read_csv(sweeps[0].with_suffix(".csv")).query("whistle != 2").to_csv(folder.parent / "sweeps.csv", index=False)
     run(folder.parent / sweeps[0].name, folder, overwrite=True)
     assert opened(folder).review()["sampled"] == 0
+    assert {each.path for each in read_verdicts(folder)} == {folder.parent / "sweeps.wav"}  # where the audio is now
 
 
 def test_a_second_tab_cannot_overwrite_what_it_has_not_seen(folder):

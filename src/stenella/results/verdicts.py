@@ -17,6 +17,7 @@ import orjson
 
 from stenella.errors import StenellaError
 from stenella.records import Contour, Kind
+from stenella.results.csvtext import read_csv
 from stenella.results.schema import VERDICTS
 
 FORMAT_VERSION = 2
@@ -167,12 +168,20 @@ def log_bytes(folder: Path) -> int:
 
 
 def read_verdicts(folder: str | Path) -> list[Verdict]:
-    """Return the standing verdicts that have an answer, also those on sounds that the present results lack."""
-    return [
-        replace(each, contour=replace(each.contour, kind=each.kind)) if each.kind else each
-        for each in ReviewLog(folder).verdicts.values()
-        if each.answer
-    ]
+    """Return the standing verdicts that have an answer, also those on sounds that the present results lack.
+
+    Audio that has moved since a verdict was given is named where the latest run found it.
+    """
+    folder, paths = Path(folder), {}
+    if (folder / "timeline.csv").exists():
+        files = read_csv(folder / "timeline.csv", usecols=["path", "relative_path", "digest"]).drop_duplicates()
+        paths = {(Path(row.path).name, row.digest): row for row in files.itertuples()}
+    verdicts = []
+    for each in ReviewLog(folder).verdicts.values():
+        row = paths.get((each.path.name, each.digest))
+        path = found_audio(folder, row.path, row.relative_path) if row else each.path
+        verdicts.append(replace(each, path=path, contour=replace(each.contour, kind=each.kind or each.contour.kind)))
+    return [each for each in verdicts if each.answer]
 
 
 def save_verdict(folder: Path, verdict: Verdict) -> None:

@@ -33,7 +33,7 @@ def overview(index: Index, recording: str) -> Json:
         "end_s": end_s,
         "first_s": calls_s[0] if len(calls_s) else start_s,
         "top_hz": top_hz,
-        "usual_top_hz": np.fmin(shapes.usual_top_hz(counted(index.between(recording, start_s, end_s))), top_hz),
+        "usual_top_hz": np.fmin(shapes.usual_top_hz(counted(index.sample(recording))), top_hz),
         "calls": np.histogram(calls_s, edges_s)[0],
         "effort_s": effort_between(effort, edges_s),
         "landing_s": np.where(landing_s < edges_s[1:], landing_s, np.nan),

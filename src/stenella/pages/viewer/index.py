@@ -17,6 +17,7 @@ _CALL_COLUMNS = (
     *("recording", "call", "kind", "start_s", "end_s", "whistle", "hydrophones", "confidence", "snr_db"),
     *("verdict", "label"),
 )
+_SAMPLE = 5000
 _ROOM_S = 1.0  # around calls that have only a time
 
 
@@ -64,6 +65,11 @@ class Index:
         near = self._whistles.iloc[rows[np.searchsorted(reach_s, start_s) : np.searchsorted(starts_s, end_s, "right")]]
         near = self._current(near, self._corrected[self._corrected["recording"] == recording])
         return near[(near["end_s"] >= start_s) & (near["start_s"] <= end_s)]
+
+    def sample(self, recording: str) -> pd.DataFrame:
+        """Some of the tracer's whistles, from all through a recording."""
+        rows = self._by_time.get(recording, np.empty((3, 0), int))[0]
+        return self._whistles.iloc[rows[:: len(rows) // _SAMPLE + 1]]
 
     def members(self, call: int) -> pd.DataFrame:
         """The contours of a call."""

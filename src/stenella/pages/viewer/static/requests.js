@@ -41,8 +41,7 @@ async function request(route, given, body) {
     const text = await response.text();
     if (response.status === 409) {
       // A run has renumbered the whistles. The message has to outlive the reload.
-      const lost = body ? " Your last verdict or edit was not saved: please make it again." : "";
-      if (lost || !sessionStorage.notice) sessionStorage.notice = `${text} This page now shows the new ones.${lost}`;
+      if (body) sessionStorage.notice = `${text} Your last verdict or edit was not saved: please make it again.`;
       location.reload();
     } else say(text, { lasting: route === "tile" });
   } catch {
