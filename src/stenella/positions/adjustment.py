@@ -23,6 +23,7 @@ _FAULT_LOG_ODDS = 8.0  # against each fault, before the calls are seen
 _RIVAL_LOG_ODDS = 3.0  # faults that explain the calls this nearly as well as the best are all allowed for
 _LASTING_S, _LASTING_SHARE = 20.0, 0.15  # calls this near in time, and in radii of the array, share their echoes
 _PINGER_SWAY_M = 0.3
+_MOST_WANDER = 10.0  # times the usual variance
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +55,12 @@ class Adjuster:
         self.prior_index = np.where(is_ping, PINGER, ANIMALS)[:, None] + np.arange(3)
         self.prior_variance = np.where(is_ping[:, None], _PINGER_SWAY_M, model.spread_m) ** 2
 
-    def adjust(self, unknowns: np.ndarray, source_m: np.ndarray, noise_s: float) -> Adjustment:
+    def adjust(self, unknowns: np.ndarray, source_m: np.ndarray, noise_s: float, *, warm: bool = False) -> Adjustment:
+        """Descend from these first values. They are `warm` if they are those of an earlier fit, and no mere guess."""
         model, count = self.model, len(self.arrivals.call)
         share, wander, faults = self._shares(source_m)[self.call], 1.0, tuple[FaultPrior, ...]()
         costs: list[float] = []
+        kinks = _kinks(model, warm * (model.to_terms @ unknowns), wander)
         residual = self._residuals(unknowns, np.c_[source_m, np.zeros(len(source_m))])[0]
         state = np.c_[source_m, self.arrivals.mean(residual[:count])]
         for _ in range(_MOST_STEPS):
@@ -68,13 +71,14 @@ class Adjuster:
             information, pull = self._reduced(
                 residual, local, shared, weight * share, inverse / share[count::3, None, None]
             )
-            prior = model.variance * np.where(model.wander, wander, 1)
+            prior = model.variance * np.where(model.wander, wander * kinks, 1)
             step, covariance = self._posterior(information, pull, unknowns, prior)
             terms, spread = model.to_terms @ (unknowns + step), model.to_terms @ (model.to_terms @ covariance).T
             before, faults = faults, _likeliest_faults(self.faults, terms, spread, prior)
             if model.wander.any():  # MacKay's (1992) update of how fast the clocks wander, with four imagined knots
                 fitted = np.sum(1 - (np.diag(spread) / prior)[model.wander])
-                wander = (np.sum((terms**2 / model.variance)[model.wander]) + 4) / (max(fitted, 0) + 4)
+                wander = (np.sum((terms**2 / model.variance / kinks)[model.wander]) + 4) / (max(fitted, 0) + 4)
+                wander, kinks = min(wander, _MOST_WANDER), _kinks(model, terms, min(wander, _MOST_WANDER))
             for fault in faults:
                 prior[fault.terms] += fault.variance
             if faults:
@@ -191,6 +195,11 @@ class Adjuster:
             return 0.0
         excess = residual[:count][telling] ** 2 / free[telling] / 0.455 - self.variance[telling]
         return float(np.sqrt(max(np.median(excess), 0)))
+
+
+def _kinks(model: SetUpModel, terms: np.ndarray, wander: float) -> np.ndarray:
+    """Return the factors that give changes of drift Cauchy tails, so that a clock can jump during a silence."""
+    return np.maximum((1 + terms**2 / (wander * model.variance)) / 5, 1)
 
 
 def _likeliest_faults(

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stenella import tracking
-from stenella.positions.arrivals import take
 from stenella.positions.bearings import Bearings
-from stenella.positions.tracks import FEWEST_CALLS, follow_calls
+from stenella.positions.tracks import FEWEST_CALLS, follow_calls, interpolation_misses
 
 _RATE_SIGMA = 0.006  # of the cosine, a second: that of a group 800 m abeam of a ship at 5 m/s
 _MEMORY_S, _BUSY_PACE_S = 25.0, 2.0
@@ -68,24 +67,12 @@ def run_backwards(bearings: Bearings, tracks: list[np.ndarray]) -> bool:
 
 def _estimate_noise(bearings: Bearings, track: np.ndarray) -> tuple[float, float]:
     """Scatter shows against the line between a bearing's neighbours, and process noise between further ones."""
-    order = np.lexsort((bearings.time_s, track))
-    ordered, track = take(bearings, order), track[order]
-
-    def misses(stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """With their variance for unit scatter and for unit process noise."""
-        at = stride + np.flatnonzero((track[2 * stride :] == track[: -2 * stride]) & (track[2 * stride :] >= 0))
-        before_s, after_s = (np.abs(ordered.time_s[at + way] - ordered.time_s[at]) + 1e-3 for way in (-stride, stride))
-        share = before_s / (before_s + after_s)
-        line = (1 - share) * ordered.cosine[at - stride] + share * ordered.cosine[at + stride]
-        per_scatter = (1 + share**2 + (1 - share) ** 2) * ordered.spread[at] ** 2
-        return ordered.cosine[at] - line, per_scatter, (before_s * after_s) ** 2 / (3 * (before_s + after_s))
-
-    miss, per_scatter, _ = misses(1)
+    row, miss, per_scatter, _ = interpolation_misses(bearings.time_s, bearings.cosine, track)
     if len(miss) < 20:
         return _FIRST_SCATTER, _LEAST_PROCESS_NOISE
-    scatter = max(float(np.quantile(np.abs(miss) / np.sqrt(per_scatter), 0.75)), _LEAST_SCATTER)
-    miss, per_scatter, per_process_noise = misses(_STRIDE)
-    excess = (miss**2 - 9 * scatter**2 * per_scatter) / per_process_noise
+    scatter = max(float(np.quantile(np.abs(miss) / np.sqrt(per_scatter) / bearings.spread[row], 0.75)), _LEAST_SCATTER)
+    row, miss, per_scatter, per_process_noise = interpolation_misses(bearings.time_s, bearings.cosine, track, _STRIDE)
+    excess = (miss**2 - 9 * (scatter * bearings.spread[row]) ** 2 * per_scatter) / per_process_noise
     return scatter, float(np.clip(np.quantile(np.append(excess, 0), 0.95), _LEAST_PROCESS_NOISE, _MOST_PROCESS_NOISE))
 
 

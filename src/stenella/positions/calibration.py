@@ -139,7 +139,7 @@ def calibrate(
         unknowns = np.r_[fit.unknowns[: old.first_knot[0]], *(np.interp(*each) for each in knots)]
         noise_s = fit.noise_s + 0.01 * model.crossing_s * (not set(steps) <= set(old.steps))
         adjuster = Adjuster(model, sample, is_ping, model.faults if checked else [])
-        fit, rivals = adjuster.adjust(unknowns, fit.source_m, noise_s), rivals * (model is old)
+        fit, rivals = adjuster.adjust(unknowns, fit.source_m, noise_s, warm=True), rivals * (model is old)
 
     if model.free.any() and not (is_ping.any() or _is_spread(model, sample, fit)):
         return unsettled

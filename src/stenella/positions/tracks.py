@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial import KDTree
 
 from stenella import tracking
 from stenella.positions.arrivals import take
@@ -44,8 +45,9 @@ MOTIONS: dict[Preset, Motion] = {
 FEWEST_CALLS = 3
 OUTLIER_CHI2 = 14.0  # 1 in 350, with three degrees of freedom
 _BIRTH = 0.02  # a call starts a track unless it is likelier than this times the best fit after a silence of `memory_s`
-_BODY_M = 1.0  # an animal's own size, and the echoes that move a call by about as much
-_UNSHARED = 0.01  # of the set-up's variance, which does not cancel between calls on the same hydrophones
+_POD_M, _POD_S, _POD_BIRTH = 40.0, 15.0, 0.3  # and likelier still where calls are this dense, as in a pod
+_BODY_M = 0.5  # an animal's own size, and the echoes that move a call by about as much
+_UNSHARED = 0.003  # of the set-up's variance, which does not cancel between calls on the same hydrophones
 _SURE_CALL_ODDS = 30.0  # for a track over its mirror, from each call that has no other solution
 _FASTEST_M_S = 10.0
 _SUCCESSORS = 300  # the later tracks that are tried as the same animal
@@ -58,9 +60,9 @@ def follow_calls(
     covariance: np.ndarray,
     *,
     birth: np.ndarray | float,
-    clutter: float,
     memory_s: float,
-    handed_over: float,
+    clutter: float = 0.0,
+    handed_over: float = 0.99,
 ) -> np.ndarray:
     """Label measurements by animal with the GM-PHD, or with -1 where fewer than three calls belong together.
 
@@ -93,27 +95,50 @@ def follow_animals(positions: Positions, motion: Motion) -> tuple[Positions, np.
     Mirror solutions make mirror tracks. An animal's calls do not each give fresh evidence between them, so a solution
     takes its track's mean weight; but a track that also holds calls with one solution is the real one.
     """
-    model, call, covariance = motion.model, positions.call, 2 * scatter(positions) + _BODY_M**2 * np.eye(3)
-    (transition,), (noise,) = model.motion(np.array([motion.memory_s]))
-    silence = (transition @ model.unseen_covariance @ transition.T + noise)[:3, :3]
-    birth = _BIRTH / np.sqrt(np.linalg.det(2 * np.pi * (covariance + silence)))
+    call, covariance = positions.call, 2 * scatter(positions) + _BODY_M**2 * np.eye(3)
+    (transition,), (noise,) = motion.model.motion(np.array([motion.memory_s]))
+    silence = (transition @ motion.model.unseen_covariance @ transition.T + noise)[:3, :3]
     scan_s = (np.bincount(call, positions.time_s) / np.bincount(call).clip(1))[call]
-    track = follow_calls(
-        model,
-        scan_s,
-        positions.position_m,
-        covariance,
-        birth=birth,
-        clutter=0,
-        memory_s=motion.memory_s,
-        handed_over=0.99,
-    )
+    points = np.c_[positions.position_m[:, :2] / _POD_M, scan_s / _POD_S]
+    in_pod = KDTree(points).query(points, [4], p=np.inf)[0][:, 0] < 1
+    birth = _BIRTH / np.sqrt(np.linalg.det(2 * np.pi * (covariance + silence)))
+    birth += in_pod * _POD_BIRTH / np.sqrt(np.linalg.det(2 * np.pi * (covariance + _POD_M**2 * np.eye(3))))
+    track = np.full(len(call), -1)
+    for _ in range(2):  # the second pass has the process noise that the first one's tracks show
+        model = motion._replace(process_noise=_process_noise(positions, track, motion)).model
+        track = follow_calls(model, scan_s, positions.position_m, covariance, birth=birth, memory_s=motion.memory_s)
     own = np.where(track >= 0, track, len(track) + np.arange(len(track)))
     support = 1 + _SURE_CALL_ODDS * np.bincount(own, positions.weight > 0.97)
     weight = (np.bincount(own, positions.weight) * support)[own] / np.bincount(own)[own]
     likely = weight >= LEAST_WEIGHT * np.bincount(call, weight)[call]
     call, weight = call[likely], weight[likely]
     return replace(take(positions, likely), weight=weight / np.bincount(call, weight)[call]), track[likely]
+
+
+def interpolation_misses(
+    time_s: np.ndarray, value: np.ndarray, track: np.ndarray, stride: int = 1
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return rows, their misses from the line between two others of their track, and the variance of those misses.
+
+    The variance comes in two parts: for a unit variance of measurement, and for a unit process noise.
+    """
+    order = np.lexsort((time_s, track))
+    before, row, after = order[: -2 * stride], order[stride:-stride], order[2 * stride :]
+    before, row, after = np.stack([before, row, after])[:, (track[before] == track[after]) & (track[row] >= 0)]
+    before_s, after_s = time_s[row] - time_s[before] + 1e-3, time_s[after] - time_s[row] + 1e-3
+    share = before_s / (before_s + after_s)
+    miss = value[row] - (1 - share) * value[before] - share * value[after]
+    return row, miss, 1 + share**2 + (1 - share) ** 2, (before_s * after_s) ** 2 / (3 * (before_s + after_s))
+
+
+def _process_noise(positions: Positions, track: np.ndarray, motion: Motion) -> float:
+    """Return the process noise that these tracks show, within a factor of ten of the usual."""
+    level_m, usual = positions.position_m @ [1, 1j, 0], motion.process_noise
+    row, miss_m, per_scatter, per_noise = interpolation_misses(positions.time_s, level_m, track)
+    scatter_m2 = per_scatter * np.trace(scatter(positions)[row, :2, :2], axis1=1, axis2=2) / 2
+    telling = usual * per_noise > scatter_m2
+    noise = (np.abs(miss_m) ** 2 - scatter_m2)[telling] / per_noise[telling]
+    return float(np.clip(np.median(noise), usual / 10, usual * 10)) if len(noise) >= 20 else usual
 
 
 def scatter(positions: Positions) -> np.ndarray:
@@ -155,9 +180,7 @@ def smooth_tracks(site: Site, positions: Positions, track: np.ndarray, motion: M
     points, track = take(positions, rows), track[rows]
     noise, scale = scatter(points), np.ones(len(rows))
     for _ in range(3):
-        scaled = (noise + _BODY_M**2 * np.eye(3)) * scale[:, None, None] - _BODY_M**2 * np.eye(3) * (scale == 1)[
-            :, None, None
-        ]
+        scaled = noise + (scale - 1)[:, None, None] * (noise + _BODY_M**2 * np.eye(3))
         state, covariance = tracking.smooth(motion.model, points.time_s, points.position_m, scaled, track)
         scale = np.maximum(chi2(points.position_m - state[:, :3], noise + _BODY_M**2 * np.eye(3)) / 3, 1)
     variance = np.diagonal(covariance[:, :3, :3] / 2 + points.covariance - points.own_covariance / 2, axis1=1, axis2=2)
