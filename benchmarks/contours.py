@@ -1,4 +1,4 @@
-"""The figures of docs/contours.md and docs/species.md.
+"""The tracer's figures on simulated choruses, for docs/validation.md.
 
     python benchmarks/contours.py DATA [--scenes 30]
 
@@ -16,12 +16,10 @@ import soxr
 import stenella
 from stenella import dsp
 from stenella import simulation as sim
-from stenella.ecology.species_model import SpeciesModel
-from stenella.ecology.species_training import confusion, read_encounters
 from stenella.exchange import read_contours
 from stenella.recordings import find_audio, read_audio
 from stenella.settings.tracing import Tracing
-from stenella.whistles import find_contours
+from stenella.whistles import confident_contours, find_contours
 from stenella.whistles.ahmed import Ahmed, spectral_peaks
 from stenella.whistles.matching import Score, score_contours
 
@@ -48,7 +46,7 @@ def chorus(recording, seas, rng):
 
 
 def whistles(contours):
-    return [each for each in contours if each.kind == "whistle"]
+    return [each for each in contours if each.kind != "machine"]
 
 
 def print_scores(name, found, truths):
@@ -76,15 +74,6 @@ def print_invariance(scenes, found):
         print_scores(f"{rate_hz} Hz, gain {gain}", again, map(shared, found))
 
 
-def print_species(folder):
-    encounters = read_encounters([folder / "bottlenose", folder / "common"])
-    print(*confusion(encounters).items(), sep="\n")
-    strangers = np.concatenate(read_encounters([folder / "melon-headed"])["melon-headed"])
-    model = SpeciesModel.fit(encounters)
-    print("melon-headed whistles", *np.unique(model.name(strangers)[0], return_counts=True))
-    print("melon-headed encounter", *model.name(strangers.mean(axis=0, keepdims=True), len(strangers)))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -100,7 +89,7 @@ def main():
     scenes, truths = zip(*(chorus(recordings[n % len(recordings)], seas, rng) for n in range(args.scenes)), strict=True)
     channels = [dsp.prepare(each, RATE, tracing.scale) for each in scenes]
 
-    found = [whistles(find_contours(each, tracing)) for each in channels]
+    found = [whistles(confident_contours(find_contours(each, tracing), tracing.min_confidence)) for each in channels]
     print(f"{sum(each.duration_s >= 0.15 for truth in truths for each in truth)} whistles of 150 ms or more")
     print("| Tracer | Precision | Recall | F1 | Whole | Error (Hz) |")
     print_scores("default", found, truths)
@@ -112,8 +101,6 @@ def main():
     print_calibration(found, truths)
     print()
     print_invariance(scenes[:10], found[:10])
-    print()
-    print_species(args.data / "contours")
 
 
 if __name__ == "__main__":

@@ -6,48 +6,65 @@ import pytest
 import soundfile
 
 import stenella
-from stenella import StenellaError
+from stenella import Contour, StenellaError
 from stenella import simulation as sim
 from stenella.results.verdicts import Verdict, save_verdict
-from stenella.whistles.matching import score_contours
+from stenella.whistles import learned
 
+onnx = pytest.importorskip("onnx")
 pytest.importorskip("torch")
+
+RATE = 48_000
+
+
+def squeak(start_s):
+    """A site's own noise, such as a mooring's, which the shipped tracer takes for a whistle."""
+    share = np.linspace(0, 1, 150)
+    return Contour(start_s + 0.3 * share, 17_000 + 900 * np.sin(3 * share))
 
 
 @pytest.fixture
-def recording(tmp_path):
+def site(tmp_path):
+    """32 s with a whistle and a squeak in every 4 s, and a verdict on each."""
     rng = np.random.default_rng(0)
-    samples, truth = sim.sea_noise(rng, 144_000, 48_000), sim.random_contour(rng, shape="arch", duration_s=(0.6, 0.7))
-    soundfile.write(tmp_path / "noise.wav", samples / np.abs(samples).max(), 48_000, "FLOAT")
-    truth = sim.scale_contour(truth, start_s=1)
-    sound = sim.sound_of(sim.make_voice(truth, rng, fading_db=2), 48_000)
-    sim.mix_in(samples, *sound, sim.gain_for_snr(samples, 48_000, truth, 20))
-    soundfile.write(tmp_path / "bay.wav", samples, 48_000, "FLOAT")
-    pd.DataFrame({"whistle": 1, "time_s": truth.time_s, "freq_hz": truth.freq_hz}).to_csv(tmp_path / "bay.csv")
-    return samples, truth
-
-
-def test_fine_tuning_on_noise_annotations_and_verdicts_gives_a_working_tracer(recording, tmp_path):
-    samples, truth = recording
+    samples = sim.coloured_noise(rng, 32 * RATE)
+    soundfile.write(tmp_path / "noise.wav", samples[: 3 * RATE] / 10, RATE, "FLOAT")
+    shapes = [sim.random_contour(rng, shape="arch", duration_s=(0.5, 0.7), band_hz=(6000, 13_000)) for _ in range(8)]
+    whistles = [sim.scale_contour(shape, start_s=4 * number + 1) for number, shape in enumerate(shapes)]
     (tmp_path / "reviewed").mkdir()
-    save_verdict(tmp_path / "reviewed", Verdict("whistle", truth, tmp_path / "bay.wav", 1, "", False, ""))
+    for answer, contours in (("whistle", whistles), ("noise", [squeak(4 * number + 3) for number in range(8)])):
+        for contour in contours:
+            sound = sim.sound_of(sim.make_voice(contour, rng, fading_db=2), RATE)
+            sim.mix_in(samples, *sound, sim.gain_for_snr(samples, RATE, contour, 14))
+            save_verdict(tmp_path / "reviewed", Verdict(answer, contour, tmp_path / "bay.wav", 1, "", False, ""))
+    soundfile.write(tmp_path / "bay.wav", samples, RATE, "FLOAT")
+    soundfile.write(tmp_path / "first.wav", samples[: 2 * RATE], RATE, "FLOAT")
+    first = {"whistle": 1, "time_s": whistles[0].time_s, "freq_hz": whistles[0].freq_hz}
+    pd.DataFrame(first).to_csv(tmp_path / "first.csv")
 
-    stenella.train(
+
+def weights_of(path):
+    return np.concatenate([onnx.numpy_helper.to_array(each).ravel() for each in onnx.load(path).graph.initializer])
+
+
+def test_fine_tuning_changes_every_network_and_learns_from_verdicts(site, tmp_path):
+    recipe = stenella.train(
         "tracer",
         tmp_path / "mine",
-        start_from="tracer",
         noise=[tmp_path / "noise.wav"],
-        annotations=[tmp_path / "bay.csv", tmp_path / "reviewed"],
-        audio=[tmp_path / "bay.wav"],
+        annotations=[tmp_path / "first.csv", tmp_path / "reviewed"],
+        audio=[tmp_path / "first.wav"],
         steps=2,
-        examples=16,
+        examples=12,
         device="cpu",
     )
 
-    assert score_contours(stenella.trace(samples, 48_000, model=tmp_path / "mine"), [truth]).found == [True]
-    assert json.loads((tmp_path / "mine" / "judge.json").read_text())["annotations"] == ["bay.csv", "reviewed"]
+    assert recipe["scores"] == {"held-back answers": 4, "right before": 2, "right after": 4}
+    for name in (*learned.MODELS, learned.GROUPS):
+        assert not np.array_equal(weights_of(tmp_path / "mine" / name), weights_of(learned.SHIPPED / name))
+    assert json.loads((tmp_path / "mine" / "judge.json").read_text())["annotations"] == ["first.csv", "reviewed"]
 
 
-def test_annotations_without_their_audio_are_refused(recording, tmp_path):
+def test_annotations_without_their_audio_are_refused(site, tmp_path):
     with pytest.raises(StenellaError, match="--audio"):
-        stenella.train("tracer", tmp_path / "mine", annotations=[tmp_path / "bay.csv"])
+        stenella.train("tracer", tmp_path / "mine", annotations=[tmp_path / "first.csv"])

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,9 @@ import soxr
 import stenella
 from stenella import Contour, StenellaError, dsp
 from stenella import simulation as sim
+from stenella.records import main_contour
 from stenella.settings.tracing import PRESETS
+from stenella.whistles import learned
 from stenella.whistles.harmonics import link_harmonics
 from stenella.whistles.matching import score_contours
 
@@ -177,26 +181,79 @@ def test_every_real_whistle_clip_gives_a_contour(data):
     assert [max(each.duration_s for each in whistles(*soundfile.read(path))) > 0.4 for path in clips] == [True] * 4
 
 
-def test_a_stack_without_its_fundamental_is_counted_once():
-    stack = [shape(1, 0.7, lambda share, n=n: 950 * n * (1 + 0.15 * np.sin(3 * share))) for n in range(7, 12)]
-    found = whistles(scene(stack, 20, fading_db=2), band=(2000, 16_000))
-    assert len(found) == 5
-    assert [each.harmonic_of for each in found].count(None) == 1
-
-
 def test_a_brief_whistle_at_the_very_start_is_found():
     (found,) = whistles(scene([arch(0, 0.16)], 22))
     assert found.duration_s > 0.13
-
-
-def test_contours_from_elsewhere_are_linked_to_their_fundamentals():
-    low, other = arch(1), arch(1.2, 0.5, 9000)
-    channel = dsp.prepare(scene([]), RATE, PRESETS["dolphin"])
-    linked = link_harmonics([other, low, Contour(low.time_s[20:], 2 * low.freq_hz[20:])], channel)
-    assert [each.harmonic_of for each in linked] == [None, 0, None]
 
 
 def test_a_band_in_kilohertz_is_refused_unless_infrasound_is_meant():
     with pytest.raises(StenellaError, match="2000 20000"):
         stenella.trace(scene([]), RATE, band=(2, 20))
     assert stenella.trace(scene([]), 500, band=(10, 40), preset="Baleen") == []
+
+
+def calls(samples, rate_hz=RATE, **settings):
+    found = stenella.trace(samples, rate_hz, **settings)
+    return [each for index, each in enumerate(found) if main_contour(found, index) == index and each.kind != "machine"]
+
+
+@pytest.mark.parametrize(("pulse_hz", "numbers"), [(950, range(7, 12)), (600, range(20, 34)), (1700, range(2, 8))])
+def test_a_stack_of_bands_is_one_pulsed_call_whose_contour_is_its_pulse_rate(pulse_hz, numbers):
+    stack = [shape(1, 0.5, lambda share, n=n: pulse_hz * n * (1 + 0.1 * np.sin(3 * share))) for n in numbers]
+    main, *bands = stenella.trace(scene(stack, 20, seconds=2.5, fading_db=2), RATE)
+    assert main.kind == "pulsed"
+    assert main.freq_hz.max() == pytest.approx(1.1 * pulse_hz, rel=0.01)
+    assert main.duration_s == pytest.approx(0.5, abs=0.04)
+    assert len(bands) > len(stack) / 2
+    assert {each.harmonic_of for each in bands} == {0}
+
+
+def test_a_whistle_that_is_clipped_hard_is_one_call():
+    samples = scene([truth := arch(1)], 55, fading_db=2)
+    assert_traced_whole(calls(samples.clip(-0.1 * samples.max(), 0.1 * samples.max())), [truth])
+
+
+@pytest.mark.parametrize("band", [None, (2500, 20_000), (2500, 19_999)])
+def test_a_loud_low_sweep_is_one_whistle_wherever_the_band_ends(band):
+    truth = shape(1, 0.6, lambda share: 2700 + 1000 * share)
+    assert_traced_whole(whistles(scene([truth], 35), band=band), [truth])
+
+
+def test_a_flat_whistle_that_fills_a_short_clip_is_one_call():
+    truth = shape(0.04, 0.42, lambda share: 3800 + 400 * np.exp(-12 * share) - 60 * share)
+    assert_traced_whole(calls(scene([truth], 28, seconds=0.5, harmonics=(0.4, 0.2), fading_db=3)), [truth])
+
+
+def test_noise_compressed_as_mp3_gives_no_calls(tmp_path):
+    noise = sim.coloured_noise(np.random.default_rng(0), 10 * RATE, db_per_octave=-6)
+    soundfile.write(tmp_path / "noise.mp3", noise / 10, RATE, compression_level=0.6)
+    assert calls(*soundfile.read(tmp_path / "noise.mp3")) == []
+
+
+def test_blue_whale_calls_are_found_with_their_fundamental(data):
+    found = calls(*soundfile.read(next(data.glob("train/noise/*bluewhale*"))), preset="blue")
+    assert [np.median(each.freq_hz) for each in found] == pytest.approx([14.4, 14.4], abs=0.7)
+
+
+def test_a_lower_cut_adds_only_weaker_calls():
+    samples = scene([arch(0.2 + 0.5 * at, 0.2, 5000 + 700 * (at % 5)) for at in range(20)], 2, seconds=11)
+    few, many = (calls(samples, min_confidence=cut) for cut in (0.95, 0.3))
+    assert len(few) < len(many)
+    assert [each.start_s for each in few] == [each.start_s for each in many if each.confidence >= 0.95]
+
+
+def test_a_model_without_a_grouping_network_takes_the_shipped_one(tmp_path):
+    for name in learned.MODELS:
+        shutil.copy(learned.SHIPPED / name, tmp_path)
+    assert len(calls(scene([arch(1)], 20, harmonics=(0.5,)), model=tmp_path)) == 1
+
+
+@pytest.mark.parametrize("start_s", [0, 600])
+@pytest.mark.parametrize("audible", [True, False])
+def test_contours_from_elsewhere_are_linked_to_their_fundamentals(start_s, audible):
+    low, other = arch(1), arch(1.2, 0.5, 9000)
+    given = [other, low, Contour(low.time_s[20:], 2 * low.freq_hz[20:])]
+    channel = dsp.prepare(scene(given if audible else []), RATE, PRESETS["dolphin"], start_s=start_s)
+    linked = link_harmonics([Contour(each.time_s + start_s, each.freq_hz) for each in given], channel)
+    assert [(each.harmonic_of, each.part_of) for each in linked] == [(None, None), (0, None), (None, None)]
+    assert link_harmonics([], channel) == []

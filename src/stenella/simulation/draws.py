@@ -9,8 +9,8 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 def smooth_noise(rng: np.random.Generator, along: np.ndarray, spacing: float) -> np.ndarray:
     """Return a smooth random curve of zero mean and about unit variance, which forgets itself within `spacing`."""
-    place = (along - along.min()) / spacing + rng.random()
-    knot = place.astype(int)
+    position = (along - along.min()) / spacing + rng.random()
+    knot = position.astype(int)
     values = 1.16 * rng.standard_normal(knot.max() + 2)  # blending two knots loses a quarter of the variance
-    blend = np.sin(np.pi / 2 * (place - knot)) ** 2
+    blend = np.sin(np.pi / 2 * (position - knot)) ** 2
     return values[knot] + blend * (values[knot + 1] - values[knot])

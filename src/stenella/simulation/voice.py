@@ -19,6 +19,7 @@ class Voice:
     freq_hz: np.ndarray  # (knot,) of the fundamental
     levels: np.ndarray  # (harmonic, knot) amplitudes
     phases: np.ndarray  # (harmonic,) at the first knot, in radians
+    spread_hz: np.ndarray | float = 0.0  # (knot,) how far roughness smears each line to either side
 
     @property
     def middle_s(self) -> float:
@@ -27,9 +28,9 @@ class Voice:
     def at(self, time_s: np.ndarray, rate_hz: float) -> np.ndarray:
         """Return the float32 wave at these times of emission, without what a recorder of this rate would alias."""
         step_s = self.time_s[1] - self.time_s[0]
-        place = np.clip((time_s - self.time_s[0]) / step_s, 0, len(self.time_s) - 1 - 1e-9)
-        knot = place.astype(np.intp)
-        past = (place - knot).astype(np.float32)
+        position = np.clip((time_s - self.time_s[0]) / step_s, 0, len(self.time_s) - 1 - 1e-9)
+        knot = position.astype(np.intp)
+        past = (position - knot).astype(np.float32)
 
         pace, gain = self.freq_hz[:-1] * step_s, np.diff(self.freq_hz) * step_s / 2  # in cycles a knot
         before = np.concatenate([[0], np.cumsum(pace + gain)[:-1]]) % 1
@@ -114,7 +115,7 @@ def sound_of(voice: Voice, rate_hz: float, *, delay_s: float = 0, stretch: float
 
 
 def mix_in(samples: np.ndarray, first: int, sound: np.ndarray, gain: float = 1) -> None:
-    """Add a sound to `samples` in place, from sample `first`. What falls outside them is dropped."""
+    """Add a sound to `samples` in position, from sample `first`. What falls outside them is dropped."""
     low, high = max(first, 0), min(first + len(sound), len(samples))
     if low < high:
         samples[low:high] += np.float32(gain) * sound[low - first : high - first]

@@ -38,8 +38,8 @@ def spectral_peaks(channel: Channel) -> tuple[np.ndarray, np.ndarray]:
     frame, at = np.nonzero(channel.snr[:, first:-1] > 10 ** (_THRESHOLD_DB / 10))
     below, top, above = (np.log(channel.snr[frame, at + first + side] + 1e-6) for side in (-1, 0, 1))
     peak = (top > below) & (top >= above)
-    place = (at + first)[peak] + 0.5 * (below - above)[peak] / (below - 2 * top + above)[peak]
-    return channel.start_s + frame[peak] * channel.hop_s, place * channel.bin_hz
+    bins = (at + first)[peak] + 0.5 * (below - above)[peak] / (below - 2 * top + above)[peak]
+    return channel.start_s + frame[peak] * channel.hop_s, bins * channel.bin_hz
 
 
 def follow(frame: np.ndarray, freq_hz: np.ndarray, hop_s: float, table: Ahmed) -> list[Contour]:

@@ -43,7 +43,9 @@ def candidates(pieces: Pieces, snr: np.ndarray) -> tuple[np.ndarray, np.ndarray,
         end_row[later] > end_row[earlier] + 1
     )
     near = np.flatnonzero(near)
-    near = near[np.maximum(_rank(earlier[near], cost[near]), _rank(later[near], cost[near])) < _MOST_RIVALS]
+    near = near[
+        np.maximum(rank_in_groups(earlier[near], cost[near]), rank_in_groups(later[near], cost[near])) < _MOST_RIVALS
+    ]
     earlier, later, end, start, gap, rise, miss, cost = (
         each[near] for each in (earlier, later, end, start, gap, rise, miss, cost)
     )
@@ -69,7 +71,7 @@ def candidates(pieces: Pieces, snr: np.ndarray) -> tuple[np.ndarray, np.ndarray,
             peaks.logit[seen] / 2,
             (totals[high] - totals[low]) / (high - low),
             whole[piece],
-            _rank(piece, cost),
+            rank_in_groups(piece, cost),
             np.minimum(cost - _best_other(piece, cost), 2),
         ]
     bend = (peaks.slope[start] - peaks.slope[end]) * gap
@@ -94,8 +96,8 @@ def link(pieces: Pieces, earlier: np.ndarray, later: np.ndarray, score: np.ndarr
     return group(pieces.peaks, np.where(overlaps, -1, before[owner]))
 
 
-def _rank(group_of: np.ndarray, cost: np.ndarray) -> np.ndarray:
-    """Each cost's place among those of its group, from 0."""
+def rank_in_groups(group_of: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """Each cost's rank among those of its group, from 0."""
     order = np.lexsort((cost, group_of))
     rank = np.empty(len(cost), int)
     rank[order] = np.arange(len(cost)) - np.searchsorted(group_of[order], group_of[order])
@@ -104,6 +106,6 @@ def _rank(group_of: np.ndarray, cost: np.ndarray) -> np.ndarray:
 
 def _best_other(group_of: np.ndarray, cost: np.ndarray) -> np.ndarray:
     """The lowest other cost in each one's group."""
-    rank, best = _rank(group_of, cost), np.full((2, group_of.max(initial=0) + 1), 5.0)
+    rank, best = rank_in_groups(group_of, cost), np.full((2, group_of.max(initial=0) + 1), 5.0)
     best[rank[rank < 2], group_of[rank < 2]] = cost[rank < 2]
     return best[(rank == 0).astype(int), group_of]

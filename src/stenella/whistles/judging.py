@@ -26,14 +26,21 @@ def describe(paths: Pieces, relations: Relations, channel: Channel, scale: Scale
 
     Only on a dolphin's scale does the frequency itself count: a steady tone at 3 kHz is then most likely sonar.
     """
-    dolphins = scale.frame_s < 0.012 and scale.high_hz >= 20_000
+    dolphins = scale.frame_s < 0.012
     peaks, owner, sizes = paths.peaks, paths.owner, paths.sizes
-    frame, chance = FRAMES_A_ROW * peaks.row, expit(peaks.logit)
+    frame, probability = FRAMES_A_ROW * peaks.row, expit(peaks.logit)
     level = level_at(channel.snr, frame, peaks.bin)
-    loudness, strength, machine = paths.mean(level), paths.sum(chance), paths.sum(peaks.machine * chance)
+    loudness, strength, machine = paths.mean(level), paths.sum(probability), paths.sum(peaks.machine * probability)
     machine /= strength
-    sureness, pitch = strength / sizes, paths.mean(peaks.bin)
-    evidence = [np.log(sizes), np.log(strength), sureness, paths.mean(peaks.logit), paths.max(peaks.logit), machine]
+    mean_probability, pitch = strength / sizes, paths.mean(peaks.bin)
+    evidence = [
+        np.log(sizes),
+        np.log(strength),
+        mean_probability,
+        paths.mean(peaks.logit),
+        paths.max(peaks.logit),
+        machine,
+    ]
     evidence += [paths.mean(peaks.logit < -1), paths.mean(peaks.logit > 2), paths.max(-peaks.machine)]
 
     along = (peaks.row - paths.mean(peaks.row)[owner]) / sizes[owner]
@@ -41,7 +48,7 @@ def describe(paths: Pieces, relations: Relations, channel: Channel, scale: Scale
     tilt = paths.sum(along * off_mean) / paths.sum(along**2)
     off_line, bow = off_mean - tilt[owner] * along, along**2 - paths.mean(along**2)[owner]
     off_curve = off_line - (paths.sum(bow * off_line) / paths.sum(bow**2))[owner] * bow
-    shape = [np.log(paths.sum(chance * np.abs(off)) / strength + 0.02) for off in (off_mean, off_line, off_curve)]
+    shape = [np.log(paths.sum(probability * np.abs(off)) / strength + 0.02) for off in (off_mean, off_line, off_curve)]
     shape += [np.arcsinh(tilt), np.log(paths.mean(np.abs(peaks.slope)) + 0.01)]
     lowest_hz, highest_hz = -paths.max(-peaks.bin) * channel.bin_hz, paths.max(peaks.bin) * channel.bin_hz
     shape += [dolphins * np.log(hz / 10_000) for hz in (lowest_hz, highest_hz)] + [
@@ -61,17 +68,17 @@ def describe(paths: Pieces, relations: Relations, channel: Channel, scale: Scale
     beside = [steady[(peaks.bin + 0.5 + shift).astype(int).clip(0, len(steady) - 1)] for shift in (-5, 0, 5)]
     sound.append(paths.mean(beside[1] - (beside[0] + beside[2]) / 2).clip(-2, 3))
 
-    company = [relations.covered, relations.echo_share, relations.echo_rows / 20, np.log(relations.twin_miss + 0.05)]
-    company.append(np.log1p(relations.parallels))
+    context = [relations.covered, relations.echo_share, relations.echo_rows / 20, np.log(relations.twin_miss + 0.05)]
+    context.append(np.log1p(relations.parallels))
     for other in (relations.echo_of, relations.twin, relations.harmonic_of):
-        company += [loudness[other] - loudness, np.log(sizes[other] / sizes), sureness[other], machine[other]]
-    company.append(relations.harmonic_of != np.arange(len(paths)))
+        context += [loudness[other] - loudness, np.log(sizes[other] / sizes), mean_probability[other], machine[other]]
+    context.append(relations.harmonic_of != np.arange(len(paths)))
     mechanical = expit(machine)
     start, end = peaks.row[paths.first], peaks.row[paths.last]
     for share in (mechanical, 1 - mechanical):
-        weight = chance**2 * share[owner]
+        weight = probability**2 * share[owner]
         totals = np.concatenate([[0], np.cumsum(np.bincount(peaks.row, weight))])
         for rows in (_NEAR_ROWS, _FAR_ROWS):
             around = totals[(end + rows).clip(max=len(totals) - 1)] - totals[(start - rows).clip(0)]
-            company.append(np.log1p((around - paths.sum(weight)).clip(0) / 10))
-    return np.column_stack(evidence + shape + sound + company).astype(np.float32)
+            context.append(np.log1p((around - paths.sum(weight)).clip(0) / 10))
+    return np.column_stack(evidence + shape + sound + context).astype(np.float32)

@@ -9,7 +9,6 @@ from stenella import tracking, weights
 from stenella.records import Channel
 from stenella.whistles.pieces import Pieces, group
 from stenella.whistles.ridges import Peaks
-from stenella.whistles.steps import join_steps
 from stenella.whistles.strips import strips
 
 OUTPUTS = ("on", "change", "shift", "machine")  # of the second look, for each row; all but the shift are logits
@@ -18,7 +17,7 @@ _ROUGH_LOGIT, _END_LOGIT = -2.3, -0.4  # ends are trimmed while the evidence the
 _FEWEST_PEAKS = 4
 _MISSING_LOGIT = -3.0
 _MARGIN_ROWS = 8  # the second look goes this far beyond each end
-_CHANGE_CHANCE = 0.4
+_CHANGE_PROBABILITY = 0.4
 _SILENT_ROWS, _SILENT_LOGIT = 5, -1.0  # a path is also cut where it lies on nothing
 _SMOOTH = tracking.constant_velocity([0.1], [4.0])  # bins and rows
 _CHUNK_ROWS = 8192
@@ -32,11 +31,11 @@ def fill(chains: Pieces) -> Pieces:
     bounds, owner = np.concatenate([[0], np.cumsum(sizes)]), np.repeat(np.arange(len(sizes)), sizes)
     shift = peaks.row[first] - _MARGIN_ROWS - bounds[:-1]
     row, seen = np.arange(bounds[-1]) + shift[owner], peaks.row - shift[chains.owner]
-    place, variance, logit, machine = np.array([[np.nan], [1], [_MISSING_LOGIT], [0]]).repeat(len(row), axis=1)
-    place[seen], logit[seen], machine[seen] = peaks.bin, peaks.logit, peaks.machine
+    bins, variance, logit, machine = np.array([[np.nan], [1], [_MISSING_LOGIT], [0]]).repeat(len(row), axis=1)
+    bins[seen], logit[seen], machine[seen] = peaks.bin, peaks.logit, peaks.machine
     variance[seen] = 0.01 + 0.15 * expit(-peaks.logit)
-    place[bounds[:-1]], variance[bounds[:-1]] = peaks.bin[first], 1e6  # the smoother needs a start, however vague
-    state, _ = tracking.smooth(_SMOOTH, row, place, variance[:, None, None], owner)
+    bins[bounds[:-1]], variance[bounds[:-1]] = peaks.bin[first], 1e6  # the smoother needs a start, however vague
+    state, _ = tracking.smooth(_SMOOTH, row, bins, variance[:, None, None], owner)
     return Pieces(Peaks(row, state[:, 0].clip(0.5), state[:, 1].copy(), logit, machine), bounds)
 
 
@@ -54,15 +53,19 @@ def refine(paths: Pieces, channel: Channel, model: Path) -> Pieces:
     inside = (
         (peaks.row >= 0) & (2 * peaks.row < len(channel.snr)) & (peaks.bin > first_bin - 1) & (peaks.bin < last_bin)
     )
-    place = (peaks.bin + shift).clip(0.5)
-    chance = np.convolve(expit(change), [0.25, 0.5, 0.25], "same")
-    cuts = (chance > _CHANGE_CHANCE) & (chance > np.roll(chance, 1)) & (chance >= np.roll(chance, -1))
+    bins = (peaks.bin + shift).clip(0.5)
+    probability = np.convolve(expit(change), [0.25, 0.5, 0.25], "same")
+    cuts = (
+        (probability > _CHANGE_PROBABILITY)
+        & (probability > np.roll(probability, 1))
+        & (probability >= np.roll(probability, -1))
+    )
     cuts |= np.convolve(on, np.ones(_SILENT_ROWS) / _SILENT_ROWS, "same") < _SILENT_LOGIT
     cuts[paths.first] = True
-    moved = Peaks(peaks.row, place, peaks.slope, np.where(inside, on.clip(-6, 6), -99), machine)
+    moved = Peaks(peaks.row, bins, peaks.slope, np.where(inside, on.clip(-6, 6), -99), machine)
     parts = trim(Pieces(moved, np.append(np.flatnonzero(cuts), len(cuts))), _END_LOGIT)
     rank = np.argsort(np.argsort(parts.peaks.row[parts.first], kind="stable"))
-    return join_steps(group(parts.peaks, rank[parts.owner]), channel.snr)
+    return group(parts.peaks, rank[parts.owner])
 
 
 def trim(chains: Pieces, least_logit: float) -> Pieces:

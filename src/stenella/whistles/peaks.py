@@ -12,7 +12,7 @@ from stenella.whistles import ahmed, joining, learned, paths, pieces, ridges
 from stenella.whistles.ahmed import Ahmed
 
 _MOST_CELLS = 300_000_000  # frames times bins: 50 minutes of dolphins up to 48 kHz
-_PEAK_SNR, _BLANK_SNR = 7.5, 0.75  # what a peak, and the lack of one, stand for; tuned on simulated choruses
+_PEAK_SNR, _BLANK_SNR = 6.0, 0.75  # what a peak, and the lack of one, stand for; tuned on simulated and real peaks
 _END_LOGIT, _LEAST_CONFIDENCE, _LEAST_ROWS = -1.3, 0.52, 6
 _HANN_LOBE = 1.35  # a tone's power falls as exp(-this × bins²)
 
@@ -36,11 +36,11 @@ def track_peaks(time_s: ArrayLike, freq_hz: ArrayLike, *, hop_s: float, method: 
 
 
 def _trace_drawn(frame: np.ndarray, freq_hz: np.ndarray, hop_s: float) -> list[Contour]:
-    place = freq_hz * 2 * hop_s
-    snr = np.full((frame[-1] + 1, int(place.max()) + 16), _BLANK_SNR, np.float32)
+    bins = freq_hz * 2 * hop_s
+    snr = np.full((frame[-1] + 1, int(bins.max()) + 16), _BLANK_SNR, np.float32)
     for beside in (-1, 0, 1):
-        column = (np.rint(place).astype(int) + beside).clip(0)
-        drawn = _BLANK_SNR + _PEAK_SNR * np.exp(-_HANN_LOBE * (column - place) ** 2)
+        column = (np.rint(bins).astype(int) + beside).clip(0)
+        drawn = _BLANK_SNR + _PEAK_SNR * np.exp(-_HANN_LOBE * (column - bins) ** 2)
         np.maximum.at(snr, (frame, column), drawn.astype(np.float32))
     band_hz = (max(freq_hz.min() - 4 / hop_s, 0), freq_hz.max())
     channel = Channel(np.empty(0, np.float32), snr.shape[1] / hop_s, 0.0, hop_s, band_hz, snr, np.ones(snr.shape[1]))
@@ -49,6 +49,10 @@ def _trace_drawn(frame: np.ndarray, freq_hz: np.ndarray, hop_s: float) -> list[C
     # The second look and the judge need the waveform, so the ridge evidence decides.
     confidence = found.mean(expit(found.peaks.logit))
     kept = np.flatnonzero((confidence > _LEAST_CONFIDENCE) & (confidence * found.sizes > _LEAST_ROWS))
-    points = learned.points_of(found, channel, kept)
-    contours = [Contour(*each, float(sure)) for each, sure in zip(points, confidence[kept], strict=True)]
+    frame, bins, _ = learned.points_of(found, channel)
+    parts = map(slice, ridges.FRAMES_A_ROW * found.first[kept], ridges.FRAMES_A_ROW * found.last[kept] + 1)
+    contours = [
+        Contour(frame[part] * hop_s, bins[part] * channel.bin_hz, confidence=float(sure))
+        for part, sure in zip(parts, confidence[kept], strict=True)
+    ]
     return sorted(contours, key=lambda contour: contour.start_s)

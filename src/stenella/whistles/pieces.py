@@ -80,10 +80,10 @@ def follow(peaks: Peaks) -> Pieces:
 
     A strong peak is less likely to be clutter, and is placed more exactly, than a weak one.
     """
-    doubt = expit(-peaks.logit)
-    covariance = np.zeros((len(doubt), 2, 2))
-    covariance[:, 0, 0] = 0.04 + 0.15 * doubt + 0.02 * peaks.slope**2
-    covariance[:, 1, 1] = 0.05 + 0.3 * doubt + 0.05 * peaks.slope**2
+    p_clutter = expit(-peaks.logit)
+    covariance = np.zeros((len(p_clutter), 2, 2))
+    covariance[:, 0, 0] = 0.04 + 0.15 * p_clutter + 0.02 * peaks.slope**2
+    covariance[:, 1, 1] = 0.05 + 0.3 * p_clutter + 0.05 * peaks.slope**2
     found = tracking.track(
         _MODEL,
         np.arange(peaks.row.max(initial=0) + 1.0),
@@ -101,11 +101,11 @@ def follow(peaks: Peaks) -> Pieces:
 
 
 def _cut(pieces: Pieces, before: np.ndarray) -> Pieces:
-    """Start a new piece at each marked peak, and drop the crumbs."""
+    """Start a new piece at each marked peak, and drop those too short or too weak to be a sound."""
     before[pieces.first] = True
     parts = Pieces(pieces.peaks, np.append(np.flatnonzero(before), len(before)))
-    worthy = (parts.sizes >= _FEWEST_PEAKS) & (parts.max(parts.peaks.logit) > _WEAKEST_TOP_LOGIT)
-    return parts.where(worthy[parts.owner])
+    strong = (parts.sizes >= _FEWEST_PEAKS) & (parts.max(parts.peaks.logit) > _WEAKEST_TOP_LOGIT)
+    return parts.where(strong[parts.owner])
 
 
 def _at_junctions(pieces: Pieces) -> np.ndarray:
@@ -113,13 +113,13 @@ def _at_junctions(pieces: Pieces) -> np.ndarray:
     peaks, owner = pieces.peaks, pieces.owner
     strong = np.flatnonzero(pieces.sum(expit(peaks.logit)) > 3)
     width = peaks.bin.max(initial=0) + 100
-    order = np.argsort(place := peaks.row * width + peaks.bin)
-    place, marked = place[order], np.zeros(len(owner), bool)
+    order = np.argsort(key := peaks.row * width + peaks.bin)
+    key, marked = key[order], np.zeros(len(owner), bool)
     for ends, ahead in ((pieces.last[strong], _JUNCTION_ROWS), (pieces.first[strong], 1 - _JUNCTION_ROWS)):
         wanted = (peaks.row[ends] + ahead) * width + peaks.bin[ends] + ahead * peaks.slope[ends]
         for side in (-1, 0):
-            near = (np.searchsorted(place, wanted) + side).clip(0, len(place) - 1)
-            marked[order[near[np.abs(place[near] - wanted) < _JUNCTION_BINS]]] = True
+            near = (np.searchsorted(key, wanted) + side).clip(0, len(key) - 1)
+            marked[order[near[np.abs(key[near] - wanted) < _JUNCTION_BINS]]] = True
     at = np.arange(len(owner))
     return marked & (at - pieces.first[owner] >= _FEWEST_PEAKS) & (pieces.last[owner] - at >= _FEWEST_PEAKS - 1)
 

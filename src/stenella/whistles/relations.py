@@ -1,4 +1,4 @@
-"""How paths bear on each other: duplicates, echoes, repeats, harmonics and combs."""
+"""What the judge is told of each path's neighbours: duplicates, echoes, repeats, harmonics and parallel lines."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import expit
 
 from stenella.compiled import kernel
+from stenella.whistles.combs import LEAST_SHARE, harmonic_share
 from stenella.whistles.pieces import Pieces
 
 _ECHO_ROWS = 45  # the latest echo that is looked for: 360 ms for dolphins
-_LEAST_FIT = 0.6
 _CONTEXT_ROWS = 750  # and how far away another path still tells something: 6 s
 
 
@@ -23,14 +23,13 @@ class Relations(NamedTuple):
     twin_miss: np.ndarray  # the least mean difference in bins from a path at another time, laid on it,
     twin: np.ndarray  # and that path, or itself
     harmonic_of: np.ndarray  # the lowest path of which it is a harmonic, or itself
-    parallels: np.ndarray  # the number of paths that begin and end with it,
-    stacked_on: np.ndarray  # and the lowest of those whose frequency keeps a fixed ratio to its own, or itself
+    parallels: np.ndarray  # the number of paths that begin and end with it
 
 
 def relate(paths: Pieces) -> Relations:
     """`paths` must be filled, and in order of their start."""
     zeros, own = np.zeros((4, len(paths))), np.tile(np.arange(len(paths)), (4, 1))
-    found = Relations(zeros[0], zeros[1], own[0], zeros[2], zeros[3] + 8, own[1], own[2], 0 * own[3], own[3])
+    found = Relations(zeros[0], zeros[1], own[0], zeros[2], zeros[3] + 8, own[1], own[2], 0 * own[3])
     covered, strength = np.zeros(len(paths.peaks.row)), paths.sum(expit(paths.peaks.logit))
     leeway = 1 + 0.8 * np.abs(paths.peaks.slope)  # bins; an echo's delay is not a whole number of rows
     _relate(paths.peaks.row[paths.first], paths.bounds, paths.peaks.bin, leeway, strength, covered, found)
@@ -41,7 +40,7 @@ def relate(paths: Pieces) -> Relations:
 def _relate(
     start: np.ndarray,
     bounds: np.ndarray,
-    place: np.ndarray,
+    bins: np.ndarray,
     leeway: np.ndarray,
     strength: np.ndarray,
     covered: np.ndarray,
@@ -49,8 +48,8 @@ def _relate(
 ) -> None:
     first = 0
     for one in range(len(start)):
-        mine, room = place[bounds[one] : bounds[one + 1]], leeway[bounds[one] : bounds[one + 1]]
-        lowest, highest = np.inf, 1.01
+        mine, room = bins[bounds[one] : bounds[one + 1]], leeway[bounds[one] : bounds[one + 1]]
+        highest = 1.5
         while start[first] + bounds[first + 1] - bounds[first] < start[one] - _CONTEXT_ROWS:
             first += 1
         for other in range(first, len(start)):
@@ -59,7 +58,7 @@ def _relate(
                 break
             if other == one:
                 continue
-            theirs = place[bounds[other] : bounds[other + 1]]
+            theirs = bins[bounds[other] : bounds[other + 1]]
             low, high = max(-ahead, 0), min(len(mine), len(theirs) - ahead)
             if high <= low and abs(len(mine) - len(theirs)) <= 2 + len(mine) // 4:
                 miss = 0.0
@@ -70,13 +69,11 @@ def _relate(
             if high > low:
                 if high - low > 0.7 * max(len(mine), len(theirs)):
                     out.parallels[one] += 1
-                    below = theirs[low + ahead : high + ahead]
-                    rise = mine[(low + high) // 2] / below[len(below) // 2]
-                    if rise > highest and _fit(mine[low:high], below, rise, 2.0) > _LEAST_FIT:
-                        highest, out.stacked_on[one] = rise, other
-                ratio = _harmonic_ratio(mine[low:high], theirs[low + ahead : high + ahead], min(len(mine), len(theirs)))
-                if ratio > 0 and 1 / ratio < lowest:
-                    lowest, out.harmonic_of[one] = 1 / ratio, other
+                upper, lower = mine[low:high], theirs[low + ahead : high + ahead]
+                ratio = upper[len(upper) // 2] / lower[len(upper) // 2]
+                enough = len(upper) >= max(5, min(len(mine), len(theirs)) / 2)
+                if enough and ratio > highest and harmonic_share(upper, lower) > LEAST_SHARE:
+                    highest, out.harmonic_of[one] = ratio, other
                 for at in range(low, high if strength[other] > strength[one] else low):
                     if abs(mine[at] - theirs[at + ahead]) < 2.5:
                         covered[bounds[one] + at] = 1
@@ -88,27 +85,3 @@ def _relate(
                         near += max(1 - ((mine[at] - theirs[at + ahead - lag]) / room[at]) ** 2, 0) / len(mine)
                 if near > out.echo_share[one]:
                     out.echo_share[one], out.echo_of[one], out.echo_rows[one] = near, other, lag
-
-
-@kernel
-def _harmonic_ratio(upper: np.ndarray, lower: np.ndarray, shorter: int) -> float:
-    """The ratio n / m if these overlapping parts are the nth and mth harmonics of one sound, and otherwise 0."""
-    count, middle = len(upper), len(upper) // 2
-    if count < 5 or count < 0.5 * shorter:
-        return 0.0
-    for m in range(1, 5):  # with m above 1 the fundamental was not traced, and chance fits more easily
-        n = round(m * upper[middle] / lower[middle])
-        if n <= m or (m > 1 and (n > m + 2 or count < 15)):
-            continue
-        if _fit(upper, lower, n / m, 2.0 if m == 1 else 5.0) > _LEAST_FIT:
-            return n / m
-    return 0.0
-
-
-@kernel
-def _fit(upper: np.ndarray, lower: np.ndarray, ratio: float, strictness: float) -> float:
-    """From 0 to 1, how nearly one path is the other times `ratio`, when both are equally uncertain."""
-    fit = 0.0
-    for at in range(len(upper)):
-        fit += max(1 - strictness * (upper[at] - ratio * lower[at]) ** 2 / (1 + ratio**2), 0)
-    return fit / len(upper)

@@ -14,10 +14,10 @@ import numpy as np
 from stenella import weights
 from stenella.compiled import kernel
 from stenella.records import Channel
+from stenella.whistles.screening import BLOCK_BINS, BLOCK_FRAMES, regions
 
 FRAMES_A_ROW = 2
 CELL = 4  # the network answers for cells of this many frames and bins
-BLOCK_FRAMES, BLOCK_BINS = 16, 8  # its input is a whole number of these
 # A cell's outputs: 2 rows × 4 bins of ridge logits, then 2 rows × 2 halves each of asinh(slope) and machine logits.
 SLOPE_AT, MACHINE_AT, OUTPUTS = 8, 12, 16
 
@@ -47,14 +47,26 @@ def compress(snr: np.ndarray) -> np.ndarray:
     return level
 
 
-def level_at(snr: np.ndarray, frame: np.ndarray, place: np.ndarray) -> np.ndarray:
-    """The compressed SNR in the bins nearest to `place`."""
-    return compress(snr[frame.clip(0, len(snr) - 1), (place + 0.5).astype(int).clip(0, snr.shape[1] - 1)])
+def level_at(snr: np.ndarray, frame: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """The compressed SNR in the bins nearest to `bins`."""
+    return compress(snr[frame.clip(0, len(snr) - 1), (bins + 0.5).astype(int).clip(0, snr.shape[1] - 1)])
 
 
-def find_peaks(channel: Channel, model: Path) -> Peaks:
-    """Peaks across frequency of the ridge evidence."""
+def find_peaks(channel: Channel, model: Path, screen: Path | None = None) -> Peaks:
+    """Peaks across frequency of the ridge evidence, in the regions that the `screen` passes, or everywhere."""
     snr, first_bin = picture(channel)
+    found = [np.empty((5, 0))]
+    for frames, bins in regions(snr, screen) if screen else [(slice(0, None), slice(0, None))]:
+        if (part := snr[frames, bins]).shape[1] > 1:
+            corner = np.array([[frames.start // FRAMES_A_ROW], [first_bin + bins.start], [0], [0], [0]])
+            found.append(_peaks_in(part, model) + corner)
+    peaks = np.concatenate(found, axis=1)
+    row, *rest = peaks.take(np.lexsort(peaks[1::-1]), axis=1)
+    return Peaks(row.astype(np.int64), *rest)
+
+
+def _peaks_in(snr: np.ndarray, model: Path) -> np.ndarray:
+    """The columns of `Peaks` for one part of the picture: (5, peak)."""
     network, rows = weights.session(model), (len(snr) + 1) // FRAMES_A_ROW
     chunks = max(round(len(snr) / _CHUNK_FRAMES), 1)
     stride = _rounded_up(math.ceil(len(snr) / chunks), BLOCK_FRAMES)
@@ -68,9 +80,8 @@ def find_peaks(channel: Channel, model: Path) -> Peaks:
         first_row, stop_row = (start - begin) // FRAMES_A_ROW, min(start + stride, 2 * rows) - begin
         peaks = np.empty((5, stride * (snr.shape[1] // 4 + 1)))
         count = _pick(cells, first_row, stop_row // FRAMES_A_ROW, snr.shape[1], peaks)
-        found.append(peaks[:, :count] + np.array([[begin // FRAMES_A_ROW], [first_bin], [0], [0], [0]]))
-    row, *rest = np.concatenate(found, axis=1)
-    return Peaks(row.astype(np.int64), *rest)
+        found.append(peaks[:, :count] + np.array([[begin // FRAMES_A_ROW], [0], [0], [0], [0]]))
+    return np.concatenate(found, axis=1)
 
 
 def _rounded_up(count: int, block: int) -> int:

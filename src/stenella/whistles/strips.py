@@ -55,10 +55,10 @@ def strips(paths: Pieces, channel: Channel) -> np.ndarray:
 
 
 @kernel
-def _cut_beside(snr: np.ndarray, row: np.ndarray, place: np.ndarray, slope: np.ndarray, out: np.ndarray) -> None:
+def _cut_beside(snr: np.ndarray, row: np.ndarray, bins: np.ndarray, slope: np.ndarray, out: np.ndarray) -> None:
     for point in range(len(row)):
         for later in range(FRAMES_A_ROW):
-            frame, centre = FRAMES_A_ROW * row[point] + later, place[point] + slope[point] * later / FRAMES_A_ROW
+            frame, centre = FRAMES_A_ROW * row[point] + later, bins[point] + slope[point] * later / FRAMES_A_ROW
             below = int(np.floor(centre))
             for side in range(2 * _SIDE_BINS + 1):
                 at, out[point, later, side] = below + side - _SIDE_BINS, 0
@@ -71,7 +71,7 @@ def _demodulate(
     samples: np.ndarray,
     hop: int,
     row: np.ndarray,
-    place: np.ndarray,
+    bins: np.ndarray,
     onward: np.ndarray,
     gain: np.ndarray,
     out: np.ndarray,
@@ -86,7 +86,7 @@ def _demodulate(
             offset, count = part * size // _PER_ROW, (part + 1) * size // _PER_ROW - part * size // _PER_ROW
             first = row[point] * size + offset
             sweep = onward[point] / (2 * hop * size)
-            pace = place[point] / (2 * hop) + sweep * offset
+            pace = bins[point] / (2 * hop) + sweep * offset
             if first >= 1 and first + count <= len(samples):
                 now, before = samples[first : first + count], samples[first - 1 : first + count]
                 phase, speed, bend = np.float32(cycles % 1), np.float32(pace), np.float32(sweep / 2)

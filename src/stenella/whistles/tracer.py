@@ -35,15 +35,20 @@ def trace(
 
 
 def confident_contours(contours: list[Contour], min_confidence: float) -> list[Contour]:
-    """The contours of the calls whose main contour has at least this confidence, with their links renumbered."""
+    """The contours of the calls whose main contour has at least this confidence."""
     kept = [at for at in range(len(contours)) if contours[main_contour(contours, at)].confidence >= min_confidence]
+    return renumbered(contours, kept)
+
+
+def renumbered(contours: list[Contour], kept: list[int]) -> list[Contour]:
+    """The contours at these indices, with their links made to point into the new list."""
     index: dict[int | None, int] = {old: new for new, old in enumerate(kept)}
     chosen = (contours[at] for at in kept)
     return [replace(each, harmonic_of=index.get(each.harmonic_of), part_of=index.get(each.part_of)) for each in chosen]
 
 
 def find_contours(channel: Channel, tracing: Tracing) -> list[Contour]:
-    """Whistles and machines, in order of their start."""
+    """The contours of every call and machine, down to a confidence of 0.25 whatever `tracing.min_confidence` is."""
     if tracing.tracer == "default":
         return learned.trace_channel(channel, tracing.scale, tracing.model or learned.SHIPPED)[0]
     table = Ahmed(band_hz=channel.band_hz) if tracing.scale != PRESETS["dolphin"] else Ahmed()

@@ -1,28 +1,31 @@
-"""Teach the tracer: first the ridge network, then, on what it finds, the joiner, the second look and the judge."""
+"""Teach the tracer: first the ridge network, then each of the other four on what those before it find."""
 
 import itertools
 import json
+import shutil
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from stenella.results.verdicts import Verdict
 from stenella.settings.run import checked
 from stenella.settings.tracing import Preset, Scale, Tracing
 from stenella.training.export import load_weights
 from stenella.training.loop import Progress
-from stenella.training.tracer import tidying
-from stenella.training.tracer.material import read_annotations, read_material, real_scene
-from stenella.training.tracer.refining import refine_examples, train_refiner
+from stenella.training.tracer.annotations import Block, Reviewed
+from stenella.training.tracer.later import FINE_TUNING, FROM_SCRATCH, train_later_networks
+from stenella.training.tracer.material import read_material
 from stenella.training.tracer.ridges import RidgeNetwork, train_ridges
-from stenella.training.tracer.scenes import TracerScene, make_scene
-from stenella.whistles import joining, judging, learned, paths, pieces, ridges
+from stenella.training.tracer.scenes import make_scene
+from stenella.training.tracer.screening import ScreenNetwork, train_screen
+from stenella.training.tracer.stage import TracerScene
+from stenella.whistles import learned
 
-_REAL_SHARE = 0.25  # of scenes, when there are annotated recordings
-_VERDICT_REPEATS = 20  # a person's verdict counts for this many simulated paths
+_REAL_SHARE = 0.25  # of scenes, when there are fully annotated recordings
+_HELD_SCENES = 300  # this many are kept in memory between the later networks' passes, in about 500 MB
 
 
 def train_tracer(
@@ -34,9 +37,9 @@ def train_tracer(
     annotations: Sequence[Path] = (),
     audio: Sequence[Path] = (),
     preset: Preset | None = None,
-    start_from: Path | None = None,
+    start_from: Path | str = "tracer",
     steps: int | None = None,
-    examples: int = 4500,
+    examples: int | None = None,
     learning_rate: float | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -44,94 +47,84 @@ def train_tracer(
     credit: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Write the tracer's four networks to the folder `output`, for `run --model`.
+    """Write the tracer's networks to the folder `output`, for `run --model`, and return the recipe.
 
-    `start_from` is such a folder, or `tracer` for the shipped one, to fine-tune. The ridge network takes `steps`
-    batches, and the other three learn from `examples` scenes of 8 s.
+    `start_from` is such a folder, `tracer` for the shipped one, or `scratch`, which takes hours. The ridge network
+    takes `steps` batches at `learning_rate`, and the others learn from `examples` scenes. A quarter of what was
+    annotated is held back, and the recipe's `scores` compare the two models on it.
     """
     scale = checked(Tracing, preset=preset).scale
-    material = read_material(noise, machines, contours, scale)
-    annotated, verdicts = read_annotations(annotations, audio)
+    material, reviewed = read_material(noise, machines, contours, scale), Reviewed.read(annotations, audio, scale)
+    annotated = [block for block in reviewed.taught if block.contours is not None]
+    start = {"tracer": learned.SHIPPED, "scratch": None}.get(str(start_from), Path(start_from))
+    if start:
+        learned.check_model(start)
+    plan = FINE_TUNING if start else FROM_SCRATCH
+    steps, examples = steps or plan.ridge_steps, examples or plan.scenes
+    before = _right_answers(reviewed.held_back, scale, start or learned.SHIPPED)
 
-    def scene(series: int, number: int, rates_hz: list[int], duration_s: float) -> TracerScene:
-        rng = np.random.default_rng([seed + series, number])
+    def scene(number: int, later: bool) -> TracerScene:
+        rng = np.random.default_rng([seed + later, number])
         if annotated and rng.random() < _REAL_SHARE:
-            return annotated[rng.integers(len(annotated))].scene(scale, rng)
-        return make_scene(material, rng, rng.choice(rates_hz), duration_s)
+            return annotated[rng.integers(len(annotated))].scene(scale)
+        rate_hz = rng.choice([48_000] * 6 + [32_000, 96_000, 96_000]) if later else 48_000
+        return make_scene(material, rng, rate_hz, 6 if later else 4, clipping=later)
 
     given = {"noise": noise, "machines": machines, "contours": contours, "annotations": annotations}
     recipe: dict[str, Any] = {"model": "tracer", "seed": seed, "preset": preset, "credits": list(credit)}
     recipe |= {name: [Path(path).name for path in each] for name, each in given.items()}
-    torch.manual_seed(seed)
-    network = RidgeNetwork()
-    if start_from:
-        load_weights(network, (learned.SHIPPED if str(start_from) == "tracer" else Path(start_from)) / learned.RIDGES)
-    steps = steps or (3000 if start_from else 126_000)
-    total = steps + 3 * examples
+    recipe["start_from"] = Path(start_from).name
+    total = steps + 4 * examples
     # This checkpoint holds no weights. It says that the later networks, which are quick, are still to be trained.
     unfinished = output / "unfinished.checkpoint"
     if resume and unfinished.exists():
         recipe = json.loads(unfinished.read_text(encoding="utf-8"))
     else:
         unfinished.unlink(missing_ok=True)
+        torch.manual_seed(seed)
+        network = RidgeNetwork()
+        if start:
+            load_weights(network, start / learned.RIDGES)
         recipe = train_ridges(
             network,
-            lambda number: scene(0, number, [48_000], 4),
+            lambda number: scene(number, later=False),
             output / learned.RIDGES,
-            recipe | {"start_from": start_from and Path(start_from).name},
+            recipe,
             progress and (lambda done, _, loss: progress(done, total, loss)),
             steps=steps,
-            learning_rate=learning_rate or (5e-4 if start_from else 4e-3),
+            learning_rate=learning_rate or plan.learning_rate,
             seed=seed,
             device=device,
             resume=resume,
         )
         unfinished.write_text(json.dumps(recipe), encoding="utf-8")
 
+    if start:
+        for suffix in (".onnx", ".json"):
+            if (screen := learned.network_path(start, learned.SCREEN).with_suffix(suffix)).parent != output:
+                shutil.copy(screen, output)
+    else:
+        scenes = (scene(number, later=True) for number in range(-(-examples // 2)))
+        options = {"steps": -(-steps // 5), "learning_rate": plan.learning_rate, "seed": seed}
+        train_screen(ScreenNetwork(), scenes, output / learned.SCREEN, recipe, **options)
+
     drawn = itertools.count(steps + 1)
+    held: Callable[[int, bool], TracerScene] = lru_cache(_HELD_SCENES)(scene)
 
     def later_scenes() -> Iterator[TracerScene]:
         for number in range(examples):
             if progress:
                 progress(next(drawn), total, recipe["loss"])
-            yield scene(1, number, [48_000] * 6 + [32_000, 96_000], 8)
+            yield held(number, True)
 
-    _train_the_rest(output, later_scenes, verdicts, scale, recipe, seed)
+    judged = [block for block in reviewed.taught if block.contours is None]
+    train_later_networks(output, later_scenes, judged, scale, start, plan, recipe, seed)
     unfinished.unlink()
+    if before:
+        after = _right_answers(reviewed.held_back, scale, output)
+        recipe["scores"] = {"held-back answers": len(before), "right before": sum(before), "right after": sum(after)}
     return recipe
 
 
-def _train_the_rest(
-    output: Path,
-    scenes: Callable[[], Iterator[TracerScene]],
-    verdicts: list[Verdict],
-    scale: Scale,
-    recipe: dict[str, Any],
-    seed: int,
-) -> None:
-    """Each network learns from what those before it make of the scenes, which are made anew so as not to be held."""
-
-    def followed(scene: TracerScene) -> pieces.Pieces:
-        return pieces.follow(ridges.find_peaks(scene.channel, output / learned.RIDGES))
-
-    def filled(scene: TracerScene) -> pieces.Pieces:
-        return paths.fill(joining.join(followed(scene), scene.channel.snr, output / learned.JOINS))
-
-    def judged(scene: TracerScene) -> tidying.Examples:
-        return tidying.judge_examples(scene, paths.refine(filled(scene), scene.channel, output / learned.REFINE))
-
-    rng = np.random.default_rng(seed)
-    examples = [tidying.join_examples(scene, followed(scene), rng) for scene in scenes()]
-    tidying.train_classifier(examples, 1, output / learned.JOINS, recipe, epochs=12, seed=seed)
-
-    examples = [refine_examples(scene, found) for scene in scenes() if len(found := filled(scene))]
-    train_refiner(examples, output / learned.REFINE, recipe, epochs=8, seed=seed)
-
-    examples = list(map(judged, scenes()))
-    for verdict in verdicts:
-        contour = verdict.contour
-        features, classes = judged(real_scene(verdict.path, verdict.channel, contour.start_s, [contour], scale))
-        on_contour = features[classes == judging.CLASSES.index("whistle")]
-        answer = 0 if verdict.answer == "noise" else judging.CLASSES.index(verdict.answer)
-        examples += [(on_contour, np.full(len(on_contour), answer))] * _VERDICT_REPEATS
-    tidying.train_classifier(examples, len(judging.CLASSES), output / learned.JUDGE, recipe, epochs=25, seed=seed)
+def _right_answers(blocks: list[Block], scale: Scale, model: Path) -> list[bool]:
+    return [right for block in blocks for right in block.answered_rightly(scale, model)]

@@ -8,10 +8,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from stenella.training.export import export
+from stenella.training.export import export, load_weights
 from stenella.training.loop import fit
 from stenella.training.tracer.ridges import Orthogonal
-from stenella.training.tracer.scenes import TracerScene
+from stenella.training.tracer.stage import TracerScene
 from stenella.whistles.paths import OUTPUTS
 from stenella.whistles.pieces import Pieces
 from stenella.whistles.ridges import FRAMES_A_ROW
@@ -41,12 +41,15 @@ class Refiner(nn.Module):
 
 def refine_examples(scene: TracerScene, paths: Pieces) -> tuple[np.ndarray, np.ndarray]:
     """The strips, and for each row: whether it is on a sound, changes sound, its shift, and whether on a machine."""
-    peaks, sounds = paths.peaks, scene.truth + scene.other_tones
+    peaks, sounds = paths.peaks, scene.truth
     time_s = scene.channel.start_s + peaks.row * FRAMES_A_ROW * scene.channel.hop_s
     shifts = np.full((len(sounds) + 1, len(time_s)), np.nan)  # the last row stands for no sound
-    for shift, contour in zip(shifts, sounds, strict=False):
+    widths = np.ones_like(shifts)
+    for shift, width, contour in zip(shifts, widths, sounds, strict=False):
+        width += contour.spread_at(time_s) / 2.5
         shift[:] = np.interp(time_s, contour.time_s, contour.freq_hz, np.nan, np.nan) / scene.channel.bin_hz - peaks.bin
-    costs = np.where(np.abs(shifts) < _NEAR_BINS, np.abs(shifts) / (2 * _NEAR_BINS), 2.0)
+    misses = np.abs(shifts) / widths / (_NEAR_BINS + 0.3 * (np.abs(peaks.slope) - 2).clip(0))
+    costs = np.where(misses < 1, misses / 2, 2.0)
     costs[-1] = 0.9
     sound, change = np.full(len(time_s), -1), np.zeros(len(time_s))
     for first, stop in zip(paths.first, paths.last + 1, strict=True):
@@ -60,6 +63,8 @@ def refine_examples(scene: TracerScene, paths: Pieces) -> tuple[np.ndarray, np.n
     wanted = np.column_stack([sound < len(sounds), change, np.where(np.abs(shift) < 4, shift, np.nan), machine])
     if scene.unlabelled_machines:
         wanted[(sound == len(sounds)) & (peaks.machine > 0)] = np.nan, 0, np.nan, 1
+    if scene.clipped:
+        wanted[sound == len(sounds), 0] = np.nan
     return strips(paths, scene.channel).astype(np.float16), wanted.astype(np.float32)
 
 
@@ -75,11 +80,20 @@ def _cheapest(costs: np.ndarray) -> np.ndarray:
 
 
 def train_refiner(
-    examples: list[tuple[np.ndarray, np.ndarray]], output: Path, recipe: dict[str, Any], *, epochs: int, seed: int
+    examples: list[tuple[np.ndarray, np.ndarray]],
+    output: Path,
+    recipe: dict[str, Any],
+    *,
+    start_from: Path | None,
+    epochs: float,
+    learning_rate: float,
+    seed: int,
 ) -> dict[str, Any]:
     seen, wanted = (np.concatenate(each) for each in zip(*examples, strict=True))
     torch.manual_seed(seed)
     model, entropy = Refiner(seen.shape[1]), functional.binary_cross_entropy_with_logits
+    if start_from:
+        load_weights(model, start_from)
 
     def loss(rng: np.random.Generator, device: torch.device) -> torch.Tensor:
         rows = (rng.integers(len(seen), size=(_BATCH, 1)) + np.arange(_ROWS)) % len(seen)
@@ -93,7 +107,9 @@ def train_refiner(
             + 0.4 * entropy(machine, is_machine, is_on.nan_to_num(0.5))
         )
 
-    steps = max(epochs * len(seen) // (_BATCH * _ROWS), 100)
-    cost = fit(model, loss, output, steps=steps, learning_rate=3e-3, optimizer=Orthogonal, seed=seed, device="cpu")
+    steps = max(round(epochs * len(seen) / (_BATCH * _ROWS)), 20)
+    cost = fit(
+        model, loss, output, steps=steps, learning_rate=learning_rate, optimizer=Orthogonal, seed=seed, device="cpu"
+    )
     example = {"strips": torch.zeros(1, 64, seen.shape[1])}
     return export(model, example, output, recipe | cost | {"rows": len(seen)}, free_axes={"strips": [1]})

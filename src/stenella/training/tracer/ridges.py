@@ -12,11 +12,12 @@ from torch.nn import functional
 
 from stenella.training.export import export
 from stenella.training.loop import Progress, fit
-from stenella.training.tracer.scenes import TracerScene
+from stenella.training.tracer.stage import TracerScene
 from stenella.whistles import ridges
 from stenella.whistles.ridges import CELL, FRAMES_A_ROW, MACHINE_AT, OUTPUTS, SLOPE_AT
 
 _BATCH, _CROP_FRAMES, _CROP_BINS = 12, 256, 112
+_FULL_WEIGHT_POINTS = 350
 _LEVEL_STEP, _LEVEL_ZERO = 0.04, 7  # scenes are held as bytes
 _FIRST_SCENES, _STEPS_A_SCENE, _MOST_SCENES = 150, 7, 5000
 
@@ -79,9 +80,9 @@ class Orthogonal(torch.optim.Adam):
         super().step()
 
 
-class _Lesson(NamedTuple):
+class _Example(NamedTuple):
     level: np.ndarray  # (frame, bin) bytes
-    points: np.ndarray  # (point, 5): row, bin, slope, 1 for a machine, and the level in dB
+    points: np.ndarray  # (point, 6): row, bin, slope, 1 for a machine, the level in dB, and the spread in bins
     unlabelled_machines: bool
 
 
@@ -102,17 +103,17 @@ def train_ridges(
         if progress:
             progress(done, steps, recent)
 
-    lesson = lru_cache(_MOST_SCENES + 500)(lambda number: _lesson(scene(number)))
+    example = lru_cache(_MOST_SCENES + 500)(lambda number: _example(scene(number)))
 
     def loss(rng: np.random.Generator, device: torch.device) -> torch.Tensor:
         made = _FIRST_SCENES + step // _STEPS_A_SCENE
         # Newer scenes are drawn more often, so that every scene is seen about equally often in the end.
         numbers = made - 1 - (min(made, _MOST_SCENES) * rng.random(_BATCH) ** 1.5).astype(int)
-        crops = [_crop(lesson(number), rng) for number in numbers.tolist()]
+        crops = [_crop(example(number), rng) for number in numbers.tolist()]
         level, ridge, weight, slope, slope_weight, machine, machine_weight = (
             torch.from_numpy(np.stack(each)).to(device) for each in zip(*crops, strict=True)
         )
-        with torch.autocast(device.type, torch.bfloat16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=device.type != "cpu"):
             cells = model(level[:, None].contiguous(memory_format=torch.channels_last))
         cells = cells.permute(0, 2, 3, 1).float()
         entropy = functional.binary_cross_entropy_with_logits
@@ -126,14 +127,14 @@ def train_ridges(
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     cost = fit(model, loss, output, optimizer=Orthogonal, progress=count_step, settings=recipe, **options)
     model.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    example = {"level": torch.zeros(1, 1, 64, 64)}
-    return export(model, example, output, recipe | cost, outputs=["cells"], free_axes={"level": [2, 3]})
+    inputs = {"level": torch.zeros(1, 1, 64, 64)}
+    return export(model, inputs, output, recipe | cost, outputs=["cells"], free_axes={"level": [2, 3]})
 
 
-def _lesson(scene: TracerScene) -> _Lesson:
+def _example(scene: TracerScene) -> _Example:
     snr, first_bin = ridges.picture(scene.channel)
-    row_s, points = FRAMES_A_ROW * scene.channel.hop_s, [np.empty((0, 5))]
-    for contour in scene.truth + scene.other_tones:
+    row_s, points = FRAMES_A_ROW * scene.channel.hop_s, [np.empty((0, 6))]
+    for contour in scene.truth:
         row = np.arange(np.ceil(contour.start_s / row_s), contour.end_s / row_s)
         before, here, after = (
             np.interp((row + shift) * row_s, contour.time_s, contour.freq_hz) / scene.channel.bin_hz - first_bin
@@ -141,14 +142,14 @@ def _lesson(scene: TracerScene) -> _Lesson:
         )
         level_db = 15 if contour.snr_db is None else contour.snr_db[0]
         constants = np.tile([contour.kind == "machine", level_db], (len(row), 1))
-        points.append(np.column_stack([row, here, after - before, constants]))
+        points.append(np.column_stack([row, here, after - before, constants, contour.spread_at(row * row_s)]))
     level = (ridges.compress(snr) / _LEVEL_STEP + _LEVEL_ZERO + 0.5).clip(0, 255).astype(np.uint8)
-    return _Lesson(level, np.concatenate(points).astype(np.float32), scene.unlabelled_machines)
+    return _Example(level, np.concatenate(points).astype(np.float32), scene.unlabelled_machines)
 
 
-def _crop(lesson: _Lesson, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _crop(example: _Example, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """A random part of a scene, most often around a ridge, and what the network should say of each cell."""
-    level, points = lesson.level, lesson.points
+    level, points = example.level, example.points
     centre = rng.random(2) * level.shape
     if len(points) and rng.random() < 0.6:
         centre = points[rng.integers(len(points)), :2] * [FRAMES_A_ROW, 1] + rng.uniform(-1, 1, 2) * [100, 45]
@@ -159,22 +160,23 @@ def _crop(lesson: _Lesson, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     image = np.zeros(size, np.float32)
     image[: len(part), : part.shape[1]] = (part - np.float32(_LEVEL_ZERO)) * np.float32(_LEVEL_STEP)
     rows = _CROP_FRAMES // FRAMES_A_ROW
-    points = points - np.array([frame // FRAMES_A_ROW, low, 0, 0, 0], np.float32)
+    points = points - np.array([frame // FRAMES_A_ROW, low, 0, 0, 0, 0], np.float32)
     points = points[
         (points[:, 0] >= 0) & (points[:, 0] < rows) & (np.abs(points[:, 1] - size[1] / 2) < size[1] / 2 + 2)
     ]
-    row, place, rise, is_machine, _ = points[np.argsort(points[:, 4], kind="stable")].T  # the loudest is drawn last
+    row, bins, rise, is_machine, _, spread = points[np.argsort(points[:, 4], kind="stable")].T  # The loudest is last.
     if rng.random() < 0.5:
-        image, place, rise = image[:, ::-1], _CROP_BINS - 1 - place, -rise
+        image, bins, rise = image[:, ::-1], _CROP_BINS - 1 - bins, -rise
 
     ridge, weight = np.zeros((rows, _CROP_BINS), np.float32), np.ones((rows, _CROP_BINS), np.float32)
     slope, slope_weight, machine, machine_weight = np.zeros((4, rows, _CROP_BINS // 2), np.float32)
-    if lesson.unlabelled_machines:
+    if example.unlabelled_machines:
         loud = functional.avg_pool2d(torch.tensor(image.copy())[None], (9, 3), (FRAMES_A_ROW, 1), (4, 1))[0].numpy()
         weight[loud > 0.3] = 0
         machine[:], machine_weight[:] = 1, 0.3 * (loud[:, ::2] > 0.5)
-    column = np.rint(place)[:, None] + np.arange(-3, 4)
-    height = np.exp(-0.5 * ((column - place[:, None]) / np.hypot(0.8, 0.2 * rise).clip(0, 1.4)[:, None]) ** 2)
+    column = np.rint(bins)[:, None] + np.arange(-8, 9)
+    sigma = np.hypot(np.hypot(0.8, 0.2 * rise).clip(0, 2.2), 0.45 * spread)
+    height = np.exp(-0.5 * ((column - bins[:, None]) / sigma[:, None]) ** 2)
     point, beside = np.nonzero((column >= 0) & (column < _CROP_BINS))
     at, column, height = row[point].astype(int), column[point, beside].astype(int), height[point, beside]
     np.maximum.at(ridge, (at, column), height.astype(np.float32))
@@ -182,6 +184,10 @@ def _crop(lesson: _Lesson, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     where = at[on], column[on] // 2
     slope[where], machine[where] = np.arcsinh(rise[point[on]]), is_machine[point[on]]
     slope_weight[where] = machine_weight[where] = 1
+
+    # A stack of bands has many times the ridges of a chorus, and must not outweigh it.
+    share = np.float32(min(_FULL_WEIGHT_POINTS / max(len(row), 1), 1))
+    weight, slope_weight, machine_weight = weight * share, slope_weight * share, machine_weight * share
 
     def by_cell(grid: np.ndarray) -> np.ndarray:
         return (

@@ -1,4 +1,4 @@
-"""The two small networks after the GM-PHD, which join pieces and judge paths, and their examples."""
+"""The two perceptrons, which join pieces and judge paths, and their examples."""
 
 from pathlib import Path
 from typing import Any
@@ -8,15 +8,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from stenella.records import Contour
-from stenella.training.export import export
+from stenella.training.export import export, load_weights
 from stenella.training.loop import fit
-from stenella.training.tracer.scenes import TracerScene
-from stenella.whistles import joining, judging, learned
-from stenella.whistles.matching import score_contours
+from stenella.training.tracer.labels import path_classes, ridge_under
+from stenella.training.tracer.stage import TracerScene
+from stenella.whistles import grouping, joining, judging
 from stenella.whistles.pieces import Pieces
 from stenella.whistles.relations import relate
-from stenella.whistles.ridges import FRAMES_A_ROW
 
 Examples = tuple[np.ndarray, np.ndarray]  # features and classes
 
@@ -45,12 +43,22 @@ class Classifier(nn.Module):
 
 
 def train_classifier(
-    examples: list[Examples], outputs: int, output: Path, recipe: dict[str, Any], *, epochs: int, seed: int
+    examples: list[Examples],
+    outputs: int,
+    output: Path,
+    recipe: dict[str, Any],
+    *,
+    start_from: Path | None,
+    epochs: float,
+    learning_rate: float,
+    seed: int,
 ) -> dict[str, Any]:
     """Fit by cross-entropy, which calibrates the probabilities on scenes like these, and export."""
     features, classes = (np.concatenate(each) for each in zip(*examples, strict=True))
     torch.manual_seed(seed)
     model = Classifier(features, outputs)
+    if start_from:
+        load_weights(model, start_from)
 
     def loss(rng: np.random.Generator, device: torch.device) -> torch.Tensor:
         batch = rng.integers(len(classes), size=_BATCH)
@@ -62,8 +70,10 @@ def train_classifier(
     def optimizer(parameters: Any, lr: float) -> torch.optim.Optimizer:
         return torch.optim.AdamW(parameters, lr, weight_decay=0.1, fused=True)
 
-    steps = max(epochs * len(classes) // _BATCH, 100)
-    cost = fit(model, loss, output, steps=steps, learning_rate=4e-3, optimizer=optimizer, seed=seed, device="cpu")
+    steps = max(round(epochs * len(classes) / _BATCH), 20)
+    cost = fit(
+        model, loss, output, steps=steps, learning_rate=learning_rate, optimizer=optimizer, seed=seed, device="cpu"
+    )
     recipe = recipe | cost | {"examples": len(classes)}
     return export(model, {"features": torch.from_numpy(features[:2])}, output, recipe, free_axes={"features": [0]})
 
@@ -73,47 +83,29 @@ def join_examples(scene: TracerScene, pieces: Pieces, rng: np.random.Generator) 
     examples = []
     for _ in joining.PASSES:
         earlier, later, features = joining.candidates(pieces, scene.channel.snr)
-        sound = _sound_under(pieces, scene)
+        sound = ridge_under(pieces, scene, 2 + 0.5 * np.abs(pieces.peaks.slope), 3)
         tips = np.minimum(np.arange(_TIP), pieces.sizes[:, None] - 1)
-        at_end, at_start = (_most(sound[each]) for each in (pieces.last[:, None] - tips, pieces.first[:, None] + tips))
+        at_end, at_start = (_mode(sound[each]) for each in (pieces.last[:, None] - tips, pieces.first[:, None] + tips))
         right = (at_end[earlier] == at_start[later]) & (at_end[earlier] >= 0)
         examples.append((features, right.astype(np.int64)))
         gap = pieces.peaks.row[pieces.first[later]] - pieces.peaks.row[pieces.last[earlier]]
         pieces = joining.link(pieces, earlier, later, right * (rng.exponential(4, len(gap)) > gap) / (gap + 4))
     features, right = (np.concatenate(each) for each in zip(*examples, strict=True))
-    return (features[:0], right[:0]) if scene.unlabelled_machines else (features, right)
+    return (features[:0], right[:0]) if scene.unlabelled_machines or scene.clipped else (features, right)
 
 
-def _sound_under(pieces: Pieces, scene: TracerScene) -> np.ndarray:
-    """For each peak, the nearest true contour within two bins, or -1."""
-    peaks, channel = pieces.peaks, scene.channel
-    sound, least = np.full(len(peaks.row), -1), 2 + 0.5 * np.abs(peaks.slope)
-    for number, contour in enumerate(scene.truth + scene.other_tones):
-        time_s = channel.start_s + peaks.row * FRAMES_A_ROW * channel.hop_s
-        miss = np.abs(np.interp(time_s, contour.time_s, contour.freq_hz) / channel.bin_hz - peaks.bin)
-        closer = (miss < least) & (np.abs(time_s - time_s.clip(contour.start_s, contour.end_s)) < 3 * channel.hop_s)
-        sound[closer], least[closer] = number, miss[closer]
-    return sound
-
-
-def _most(sounds: np.ndarray) -> np.ndarray:
+def _mode(sounds: np.ndarray) -> np.ndarray:
     """The commonest value in each row."""
     votes = (sounds[:, :, None] == sounds[:, None]).sum(axis=2)
     return sounds[np.arange(len(sounds)), votes.argmax(axis=1)]
 
 
 def judge_examples(scene: TracerScene, paths: Pieces) -> Examples:
-    """A path is a whistle if it would be scored as one, and a machine if it lies on one."""
-    features = judging.describe(paths, relate(paths), scene.channel, scene.scale)
-    traced = [Contour(*points) for points in learned.points_of(paths, scene.channel, np.arange(len(paths)))]
-    bin_hz, hop_s = scene.channel.bin_hz, scene.channel.hop_s
-    whistles = [contour for contour in scene.truth if contour.kind == "whistle"]
-    real = np.array(score_contours(traced, whistles, tolerance_hz=2.8 * bin_hz).real, bool)
-    time_s, freq_hz = scene.channel.start_s + paths.peaks.row * FRAMES_A_ROW * hop_s, paths.peaks.bin * bin_hz
-    on_machine = np.full(len(time_s), scene.unlabelled_machines) & (paths.peaks.machine > 0)
-    for contour in scene.truth:
-        if contour.kind == "machine":
-            during = (time_s > contour.start_s - 2 * hop_s) & (time_s < contour.end_s + 8 * hop_s)
-            on_machine |= during & (np.abs(np.interp(time_s, contour.time_s, contour.freq_hz) - freq_hz) < 3 * bin_hz)
-    classes = np.where(paths.mean(on_machine) > 0.5, judging.CLASSES.index("machine"), 0)
-    return features, np.where(real, judging.CLASSES.index("whistle"), classes)
+    classes = judge_classes(path_classes(paths, scene))
+    known = (classes > 0) | (not scene.clipped)
+    return judging.describe(paths, relate(paths), scene.channel, scene.scale)[known], classes[known]
+
+
+def judge_classes(classes: np.ndarray) -> np.ndarray:
+    """The judge's classes for the grouping network's. It does not tell a pulsed call's band from a whistle."""
+    return np.where(classes == grouping.CLASSES.index("pulsed"), judging.CLASSES.index("whistle"), classes)
