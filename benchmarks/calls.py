@@ -1,4 +1,4 @@
-"""The figures of docs/calls.md: calls found and placed in simulated scenes, and the time that association takes.
+"""The figures on calls in docs/validation.md: calls placed in simulated scenes, their confidence, and their cost.
 
 python benchmarks/calls.py [SCENE...]
 """
@@ -56,9 +56,9 @@ def measure(name, folder):
     made = stenella.simulate(folder / name, array=array, seed=7, **SCENES[name])
     find_calls, spent_s = stenella.calls.find_calls, []
 
-    def timed(*given):
+    def timed(*given, **options):
         began_s = time.process_time()
-        calls = find_calls(*given)
+        calls = find_calls(*given, **options)
         spent_s.append(time.process_time() - began_s)
         return calls
 
@@ -67,11 +67,14 @@ def measure(name, folder):
         results = stenella.run(made.audio, workers=1, **made.settings)
     run_s, channel_s = time.process_time() - began_s, results.run["counts"]["effort_s"]
     errors_s = delay_errors_s(results.delays, made.scene, next(iter(results.run["recordings"].values()))["hydrophones"])
+    sure = results.delays["confidence"] >= 0.9
     return score_positions(results.positions, made.scene) | {
         "with_delays": results.delays["call"].nunique(),
         "within_1_ms": (errors_s < RIGHT_S).mean(),
         "median_ms": 1e3 * errors_s.median(),
         "within_3_sigma": (errors_s < 3 * results.delays["sigma_s"]).mean(),
+        "stated_if_sure": results.delays["confidence"][sure].mean(),
+        "right_if_sure": (errors_s < 3 * results.delays["sigma_s"])[sure].mean(),
         "association_ms_per_channel_s": 1e3 * sum(spent_s) / channel_s,
         "run_ms_per_channel_s": 1e3 * run_s / channel_s,
     }

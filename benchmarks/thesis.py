@@ -1,4 +1,4 @@
-"""Make the tables of docs/thesis.md.
+"""Make the tables on the thesis's estimators in docs/validation.md.
 
     python benchmarks/thesis.py DATA WORK [PART...]
 
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import stenella
+from stenella import simulation as sim
 from stenella.delays.registry import ESTIMATORS
 from stenella.records import Contour
 from stenella.thesis.boxplots import draw_box_plots
@@ -57,6 +58,32 @@ def siamese() -> None:
     recipe = stenella.train("siamese", model, dataset=datasets("train")[0], steps=200, examples=2500, **TRAINING)
     print(recipe["training"])
     show(stenella.evaluate(datasets("check")[0], model, split="all", examples=500))
+
+
+def cnn2_on_data_set_1() -> None:
+    """As in the thesis, CNN2 learns from data set 1 alone: on the coarse print, and on the full 1255 by 100."""
+    for name, grid in (("coarse", {}), ("full", {"lag_ms": 1, "bands": 100})):
+        model = WORK / f"cnn2-{name}.onnx"
+        recipe = stenella.train(
+            "cnn2", model, dataset=datasets("train")[0], steps=3000, examples=2500, **grid, **TRAINING
+        )
+        print(name, recipe["training"])
+        show(stenella.evaluate(datasets("check"), model, split="all"))
+
+
+def reverberation() -> None:
+    """AED against PHAT on white noise through two reverberant paths, 20 dB above the hydrophones' own noise."""
+    for sea in ("bay", "harbour", "tank"):
+        right = dict.fromkeys(("phat", "aed"), 0)
+        for seed in range(100):
+            rng = np.random.default_rng([1, seed])
+            source, lag = rng.standard_normal(16_000), int(rng.integers(-70, 70))
+            paths = [sim.convolve(source, sim.random_echoes(rng, 8000, sea=sea)) for _ in range(2)]
+            audio = np.stack([paths[0][4000:15_900], paths[1][4000 - lag : 15_900 - lag]])
+            audio = audio / audio.std(axis=1, keepdims=True) + 0.1 * rng.standard_normal(audio.shape)
+            for name in right:
+                right[name] += abs(ESTIMATORS[name](audio, 8000, max_delay_s=0.01).delay_s * 8000 - lag) < 1.5
+        print(sea, right, flush=True)
 
 
 def noise_tables() -> None:
@@ -156,7 +183,7 @@ def peers() -> None:
         print(f"{name}: {1e3 * min(times_s):.1f} ms", flush=True)
 
 
-PARTS = [cnn1, siamese, noise_tables, other_baselines, open_questions, presence]
+PARTS = [cnn1, siamese, cnn2_on_data_set_1, noise_tables, other_baselines, reverberation, open_questions, presence]
 PARTS += [regression, chirp_tables, label_widths, peers]
 
 if __name__ == "__main__":
