@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -85,8 +84,7 @@ def summary(best: pd.DataFrame, calls: int) -> str:
 
 
 def separate(site: Site, clock_sigma_s: float) -> Site:
-    own = (replace(each, recorder=at, clock=Clock(sigma_s=clock_sigma_s)) for at, each in enumerate(site.hydrophones))
-    return replace(site, hydrophones=tuple(own))
+    return site.with_clocks([Clock(sigma_s=clock_sigma_s)] * len(site), range(len(site)))
 
 
 def pods(rng: np.random.Generator, starts_s: np.ndarray, calls: int, length_s: float) -> tuple[np.ndarray, np.ndarray]:

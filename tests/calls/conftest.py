@@ -10,23 +10,24 @@ from stenella.calls import find_calls
 from stenella.records import Contour
 from stenella.settings.tracing import PRESETS
 from stenella.simulation.recorder import Recorder
-from stenella.simulation.scene import Course, Emission, Receiver, Scene, Water
-from stenella.site.geometry import Site
+from stenella.simulation.scene import Emission, Propagation, Scene
+from stenella.site.geometry import Clock, Route, Site
 
 RATE_HZ = 48_000
-CALM = Water(surface_gain=(0.1, 0.3), bottom_gain=(0, 0.1), reverberation_db=(-35, -30), fading_db=0, wander_rad=0)
+CALM = Propagation(
+    surface_gain=(0.1, 0.3), bottom_gain=(0, 0.1), reverberation_db=(-35, -30), fading_db=0, wander_rad=0
+)
 STAR_M = [(0, 0, -150), (0, 500, -90), (433, -250, -180), (-433, -250, -120)]
 
 
 class Stage:
     """`calls` are (animal's place, contour) or (place, contour, SNR at 1 km). `clocks_s` are errors nobody corrects."""
 
-    def __init__(self, calls, places_m=STAR_M, *, water=CALM, clocks_s=None, duration_s=3):
-        clocks_s = clocks_s or [0] * len(places_m)
-        hydrophones = [Receiver(Course.fixed(place), clock) for place, clock in zip(places_m, clocks_s, strict=True)]
+    def __init__(self, calls, places_m=STAR_M, *, propagation=CALM, depth_m=200, clocks_s=None, duration_s=3):
+        self.site = Site.fixed(places_m, z_range_m=(-depth_m, 0), water_depth_m=depth_m)
+        really = self.site.with_clocks(Clock(offset_s=np.array([each])) for each in clocks_s or [0] * len(places_m))
         emissions = [Emission(number, call[1], call[2] if len(call) > 2 else 14) for number, call in enumerate(calls)]
-        self.scene = Scene(hydrophones, [Course.fixed(call[0]) for call in calls], emissions, water, 0)
-        self.site = Site.fixed(places_m, z_range_m=(-water.depth_m, 0))
+        self.scene = Scene(really, [Route.fixed(call[0]) for call in calls], emissions, propagation, 0)
         noise = np.random.default_rng(0).standard_normal((len(places_m), 2 * duration_s * RATE_HZ), np.float32)
         self.channels = [
             dsp.prepare(
@@ -37,7 +38,7 @@ class Stage:
 
     def arrival_s(self, call, hydrophone):
         emitted_s = np.array(self.scene.emissions[call].middle_s)
-        return float(self.scene.hydrophones[hydrophone].clock(self.scene.arrival_s(call, hydrophone, emitted_s)))
+        return float(self.scene.recorder_s(hydrophone, self.scene.arrival_s(call, hydrophone, emitted_s)))
 
     def traced(self, call, hydrophone, part=(0, 1), *, harmonic=1, late_s=0):
         emission = self.scene.emissions[call]

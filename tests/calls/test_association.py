@@ -8,7 +8,7 @@ from stenella.calls.array_view import ArrayView
 from stenella.delays.gcc import gcc
 from stenella.records import Contour, Delay
 from stenella.simulation import scale_contour
-from stenella.simulation.scene import Water
+from stenella.simulation.scene import Propagation
 from stenella.site.geometry import Clock
 
 EAST, WEST = (250, 80, -30), (-300, 200, -50)
@@ -46,7 +46,7 @@ def test_a_call_traced_on_one_hydrophone_is_recovered_where_it_is_too_faint_to_t
 
 
 def test_pieces_harmonics_and_echoes_make_one_call(stage, whistle):
-    scene = stage([(EAST, whistle(0.8, 6, 10, 7, 9, duration_s=0.8))], water=Water(bottom_gain=(0.5, 0.5)))
+    scene = stage([(EAST, whistle(0.8, 6, 10, 7, 9, duration_s=0.8))], propagation=Propagation(bottom_gain=(0.5, 0.5)))
     contours = {
         0: [scene.traced(0, 0, (0, 0.45)), scene.traced(0, 0, (0.55, 1)), scene.traced(0, 0, (0.1, 0.4), late_s=0.04)],
         1: [scene.traced(0, 1, (0.6, 1), harmonic=2)],
@@ -61,8 +61,8 @@ def test_pieces_harmonics_and_echoes_make_one_call(stage, whistle):
 def test_a_deep_bottoms_late_echo_joins_its_call_but_a_quiet_repeat_does_not(stage, whistle):
     first = whistle(0.2, 7, 11, 8)
     repeat = scale_contour(first, start_s=0.8, slower=1.03, higher=1.004)
-    water = Water(depth_m=1200, surface_gain=(0.1, 0.2), bottom_gain=(0.9, 0.9), fading_db=0)
-    scene = stage([(EAST, first, 24), (EAST, repeat, 14)], water=water, duration_s=4)
+    sea = Propagation(surface_gain=(0.1, 0.2), bottom_gain=(0.9, 0.9), fading_db=0)
+    scene = stage([(EAST, first, 24), (EAST, repeat, 14)], propagation=sea, depth_m=1200, duration_s=4)
     emitted_s = np.array(scene.scene.emissions[0].middle_s)
     late_s = [scene.scene.arrival_s(0, each, emitted_s, -1200) - scene.arrival_s(0, each) for each in range(4)]
     contours = {

@@ -11,10 +11,7 @@ from stenella.site.geometry import Clock, Site
 
 def site_with(hydrophones_m, clocks=None, sigma_m=0.3):
     site = Site.fixed(hydrophones_m, z_range_m=(-60, 0), sigma_m=sigma_m, sound_speed_sigma=1)
-    if clocks is None:
-        return site
-    own = (replace(each, recorder=at, clock=clocks[at]) for at, each in enumerate(site.hydrophones))
-    return replace(site, hydrophones=tuple(own))
+    return site if clocks is None else site.with_clocks(clocks, range(len(site)))
 
 
 def unsynchronized(hydrophones_m, sigma_m=0.3):

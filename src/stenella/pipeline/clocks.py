@@ -21,7 +21,7 @@ from stenella.records import Contour
 from stenella.results.findings import Findings
 from stenella.results.journal import Journal
 from stenella.settings.tracing import Scale
-from stenella.site.geometry import Clock, Site
+from stenella.site.geometry import Site
 
 _SUFFIX = " (first pass)"
 _BLOCK_S, _BLOCK_SIGMAS = 900.0, 10.0  # contours are matched within blocks of this length, or of so many clock sigmas
@@ -47,7 +47,7 @@ def synchronized(searched: Inputs, located: Inputs, journal: Journal, scale: Sca
         site, spans = searched.sites[name], map(Findings.unpacked, journal.findings(name + _SUFFIX))
         clocks = rough_clocks(site, _arrivals(spans, site, scale))
         declared = (replace(clock, sigma_s=sigma) for clock, sigma in zip(clocks, site.clock_sigma_s, strict=True))
-        search_sites[name], final_sites[name] = _with_clocks(site, clocks), _with_clocks(located.sites[name], declared)
+        search_sites[name], final_sites[name] = site.with_clocks(clocks), located.sites[name].with_clocks(declared)
         sources = (replace(each, clock_error_s=clocks[min(each.channels)].error_s) for each in recordings[name].sources)
         recordings[name] = replace(recordings[name], sources=tuple(sources))
     return (
@@ -60,11 +60,6 @@ def _unsynchronized(inputs: Inputs) -> Iterator[Recording]:
     return (
         each for each in inputs.recordings if each.name in inputs.sites and inputs.sites[each.name].has_unknown_clocks
     )
-
-
-def _with_clocks(site: Site, clocks: Iterable[Clock]) -> Site:
-    hydrophones = (replace(each, clock=clock) for each, clock in zip(site.hydrophones, clocks, strict=True))
-    return replace(site, hydrophones=tuple(hydrophones))
 
 
 def _arrivals(spans: Iterable[Findings], site: Site, scale: Scale) -> Arrivals:

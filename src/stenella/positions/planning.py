@@ -43,9 +43,5 @@ class Survey(NamedTuple):
 
 def without_clocks(site: Site, *, unknown: bool) -> Site:
     """Return the site with no declared clock errors and, if `unknown`, with recorders that nobody synchronized."""
-    recorders = site.recorders if site.recorders.any() or not unknown else np.arange(len(site))
-    hydrophones = (
-        replace(each, recorder=int(recorder), clock=Clock(sigma_s=60.0 if unknown else each.clock.sigma_s))
-        for each, recorder in zip(site.hydrophones, recorders, strict=True)
-    )
-    return replace(site, hydrophones=tuple(hydrophones))
+    clocks = (Clock(sigma_s=60.0 if unknown else sigma_s) for sigma_s in site.clock_sigma_s)
+    return site.with_clocks(clocks, range(len(site)) if unknown and not site.recorders.any() else None)

@@ -6,8 +6,9 @@ import numpy as np
 
 from stenella.records import Contour
 from stenella.simulation.draws import smooth_noise
-from stenella.simulation.scene import Course, Emission, Receiver
+from stenella.simulation.scene import Emission
 from stenella.simulation.shapes import random_contour, scale_contour, vary_contour
+from stenella.site.geometry import Route, Site
 
 _REACH_M = (400, 900)  # how far animals stray from a group of hydrophones, for the smallest and the largest arrays
 _SIGNATURE_SHARE = 0.5  # about that of wild bottlenose dolphins' whistles
@@ -15,23 +16,23 @@ _SILENCE_S = 3  # on average, between one animal's whistles
 _PING_EVERY_S = 4
 
 
-def swim_near(hydrophones: Sequence[Receiver], rng: np.random.Generator, duration_s: float, depth_m: float) -> Course:
+def swim_near(site: Site, rng: np.random.Generator, duration_s: float) -> Route:
     """Return a course that turns, dives and changes pace, and at some time passes among or near the hydrophones."""
     time_s = np.arange(0, duration_s + 1, 0.5)
     heading = rng.uniform(0, 2 * np.pi) + 0.6 * smooth_noise(rng, time_s, 45)
     speed_m_s = rng.uniform(0.8, 3.5) * np.exp(0.15 * smooth_noise(rng, time_s, 30))
     swum_m = np.cumsum(0.5 * speed_m_s[:, None] * np.stack([np.cos(heading), np.sin(heading)], axis=1), axis=0)
-    deepest_m = min(80, 0.9 * depth_m)
+    deepest_m = min(80, -0.9 * site.z_range_m[0])
     height_m = -deepest_m * (0.52 + 0.48 * np.tanh(rng.normal(-0.2, 0.6) + 0.3 * smooth_noise(rng, time_s, 40)))
 
     passing = rng.integers(len(time_s))
-    places_m = np.array([each.course.at(time_s[passing])[:2] for each in hydrophones])
-    group_m = places_m[np.argsort(np.linalg.norm(places_m - rng.choice(places_m), axis=1))[:4]]
+    positions_m = site.positions_m(time_s[passing])[:, :2]
+    group_m = positions_m[np.argsort(np.linalg.norm(positions_m - rng.choice(positions_m), axis=1))[:4]]
     centre_m = group_m.mean(axis=0)
     reach_m = np.clip(np.linalg.norm(group_m - centre_m, axis=1).max(), *_REACH_M) * np.sqrt(rng.uniform(0.05, 1))
     bearing = rng.uniform(0, 2 * np.pi)
     level_m = swum_m - swum_m[passing] + centre_m + reach_m * np.array([np.cos(bearing), np.sin(bearing)])
-    return Course(time_s, np.column_stack([level_m, height_m]))
+    return Route(time_s, np.column_stack([level_m, height_m]))
 
 
 def whistles_of(

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from stenella.simulation.echoes import convolve, diffuse_tail
+from stenella.simulation.echoes import Boundaries, convolve, diffuse_tail, waveguide_echoes, with_echoes
 from stenella.simulation.noise import background_density, endless, gain_over
 from stenella.simulation.scene import Scene
 from stenella.simulation.voice import fade, make_voice, mix_in, random_voice, wander
 
 _INAUDIBLE_DB = -20  # in one bin; even a matched filter finds nothing here
+_SHALLOW_M = 50  # in deeper water, paths with several bounces are left to the reverberation
 _DECAY_FRAMES = 4  # of the reverberation
 
 
@@ -18,8 +19,8 @@ class Recorder:
         self.scene, self.hydrophone, self.rate_hz, self.noise = scene, hydrophone, rate_hz, noise
         self._density = background_density(noise, 2 * round(scene.frame_s * rate_hz / 2))
         ends_s = [scene.arrival_s(each.source, hydrophone, each.contour.time_s[[0, -1]]) for each in scene.emissions]
-        ringing_s = 2 * scene.water.depth_m / scene.water.sound_speed_m_s + 5 * _DECAY_FRAMES * scene.frame_s
-        self._reach = rate_hz * scene.hydrophones[hydrophone].clock(np.add(np.reshape(ends_s, (-1, 2)), [0, ringing_s]))
+        ringing_s = scene.site.latest_echo_s + 5 * _DECAY_FRAMES * scene.frame_s
+        self._reach = rate_hz * scene.recorder_s(hydrophone, np.add(np.reshape(ends_s, (-1, 2)), [0, ringing_s]))
 
     def read(self, first: int, count: int) -> np.ndarray:
         samples = endless(self.noise, self.scene.seed * 4096 + self.hydrophone, first, count)
@@ -32,28 +33,36 @@ class Recorder:
         return samples
 
     def _sound(self, number: int) -> tuple[int, np.ndarray]:
-        """Return one call's first sample, and its direct, surface and bottom paths, each with its own Doppler."""
-        scene, water, emission = self.scene, self.scene.water, self.scene.emissions[number]
+        """Return one call's first sample, and its paths. The direct, surface and bottom ones have their own Doppler."""
+        scene, sea, emission = self.scene, self.scene.propagation, self.scene.emissions[number]
         speak = make_voice if emission.contour.kind == "machine" else random_voice
         voice = speak(emission.contour, np.random.default_rng([scene.seed, number]))
         rng = np.random.default_rng([scene.seed, number, 1 + self.hydrophone])
-        voice = wander(fade(voice, rng, water.fading_db), rng, water.wander_rad)
+        voice = wander(fade(voice, rng, sea.fading_db), rng, sea.wander_rad)
 
         emitted_s = np.linspace(emission.contour.start_s, emission.contour.end_s, 33)
         begins, ends = np.ceil(self._reach[number]).astype(int)
-        sound, direct_s = np.zeros(ends - begins, np.float32), 0.0
-        for mirror_z, gain in (
-            (None, 1.0),
-            (0.0, -rng.uniform(*water.surface_gain)),
-            (-water.depth_m, rng.uniform(*water.bottom_gain)),
-        ):
+        sound = np.zeros(ends - begins, np.float32)
+        reflected = rng.uniform(*sea.surface_gain), rng.uniform(*sea.bottom_gain)
+        boundaries, depth_m = (
+            Boundaries(*reflected, sea.critical_deg, sea.wave_height_m),
+            scene.site.water_depth_m or 0.0,
+        )
+        ends = scene.sources[emission.source], scene.site.hydrophones[self.hydrophone].route
+        source_m, hydrophone_m = (route.at(emission.middle_s) for route in ends)
+        waves = np.random.default_rng([scene.seed, number, 1 + self.hydrophone, 0])
+        lags_s, gains = waveguide_echoes(
+            waves, source_m, hydrophone_m, depth_m, boundaries, scene.site.medium.speed_m_s
+        )
+        later = (np.arange(len(gains)) > 2) & (lags_s < _DECAY_FRAMES * scene.frame_s) & (depth_m < _SHALLOW_M)
+        for mirror_z, gain in zip((None, 0.0, -depth_m), gains.tolist(), strict=False):
             arrival_s = scene.arrival_s(emission.source, self.hydrophone, emitted_s, mirror_z)
-            travel_s = max(arrival_s[0] - emitted_s[0], 1e-6)
-            direct_s = direct_s or travel_s
-            arrival = self.rate_hz * scene.hydrophones[self.hydrophone].clock(arrival_s)
+            arrival = self.rate_hz * scene.recorder_s(self.hydrophone, arrival_s)
             at = np.arange(np.ceil(arrival[0]), arrival[-1] + 1)
             wave = voice.at(np.interp(at, arrival, emitted_s), self.rate_hz)
-            mix_in(sound, int(at[0]) - begins, wave, gain * direct_s / travel_s)
-        level_db = rng.uniform(*water.reverberation_db)
+            if mirror_z is None and later.any():
+                wave = convolve(wave, with_echoes(np.ones(1), self.rate_hz, lags_s[later], gains[later]))
+            mix_in(sound, int(at[0]) - begins, wave, gain)
+        level_db = rng.uniform(*sea.reverberation_db)
         tail = diffuse_tail(rng, self.rate_hz, level_db=level_db, decay_s=_DECAY_FRAMES * scene.frame_s)
         return begins, convolve(sound, tail)[: len(sound)]

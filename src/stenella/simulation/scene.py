@@ -5,33 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stenella.records import Contour
-
-
-@dataclass(frozen=True, slots=True)
-class Course:
-    """Places over time, joined by straight lines. Before the first time and after the last it stands still."""
-
-    time_s: np.ndarray  # (knot,)
-    place_m: np.ndarray  # (knot, 3)
-
-    @classmethod
-    def fixed(cls, place_m: np.ndarray | tuple[float, float, float]) -> "Course":
-        return cls(np.zeros(1), np.array([place_m], float))
-
-    def at(self, time_s: np.ndarray | float) -> np.ndarray:
-        """Return places of shape (..., 3)."""
-        return np.stack([np.interp(time_s, self.time_s, axis) for axis in self.place_m.T], axis=-1)
-
-
-@dataclass(frozen=True, slots=True)
-class Receiver:
-    course: Course
-    clock_offset_s: float = 0  # its recorder's clock minus true time, at time 0
-    clock_drift_ppm: float = 0
-
-    def clock(self, time_s: np.ndarray) -> np.ndarray:
-        """Return what its recorder's clock reads at these true times."""
-        return self.clock_offset_s + time_s * (1 + 1e-6 * self.clock_drift_ppm)
+from stenella.site.geometry import Route, Site
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +22,13 @@ class Emission:
 
 
 @dataclass(frozen=True, slots=True)
-class Water:
-    """A flat sea of one sound speed. Each range is drawn from anew for every call on every hydrophone."""
+class Propagation:
+    """What the sea does to a call. Each range is drawn from anew for every call on every hydrophone."""
 
-    sound_speed_m_s: float = 1500
-    depth_m: float = 200
     surface_gain: tuple[float, float] = (0.2, 0.85)  # of the inverted echo
     bottom_gain: tuple[float, float] = (0.03, 0.4)
+    critical_deg: float = 0  # of the sediment; see `Boundaries`
+    wave_height_m: float = 0
     reverberation_db: tuple[float, float] = (-30, -14)  # against the direct path
     fading_db: float = 1  # on each hydrophone alone, beside the voice's own
     wander_rad: float = 0.1  # of the phase, likewise; channels are incoherent from about 2
@@ -62,10 +36,12 @@ class Water:
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    hydrophones: list[Receiver]
-    sources: list[Course]
+    """The sea is flat, with the site's `water_depth_m` and one sound speed. Hydrophones and clocks are as it says."""
+
+    site: Site
+    sources: list[Route]
     emissions: list[Emission]  # in order of their starts
-    water: Water
+    propagation: Propagation
     seed: int  # decides each voice and its echoes
     frame_s: float = 0.008  # the frames in which SNR is counted
 
@@ -73,20 +49,24 @@ class Scene:
         self, source: int, hydrophone: int, emitted_s: np.ndarray, mirror_z: float | None = None
     ) -> np.ndarray:
         """Return the true times at which sound emitted then arrives: directly, or by a flat mirror at that height."""
-        origin_m = self.sources[source].at(emitted_s)
+        origin_m = np.array(self.sources[source].at(emitted_s))
         if mirror_z is not None:
             origin_m[..., 2] = 2 * mirror_z - origin_m[..., 2]
         arrival_s = emitted_s
         for _ in range(4):  # a hydrophone moves while the sound travels; each round gains over two digits
-            range_m = np.linalg.norm(self.hydrophones[hydrophone].course.at(arrival_s) - origin_m, axis=-1)
-            arrival_s = emitted_s + range_m / self.water.sound_speed_m_s
+            range_m = np.linalg.norm(self.site.hydrophones[hydrophone].route.at(arrival_s) - origin_m, axis=-1)
+            arrival_s = emitted_s + range_m / self.site.medium.speed_m_s
         return arrival_s
+
+    def recorder_s(self, hydrophone: int, time_s: np.ndarray) -> np.ndarray:
+        """Return what a hydrophone's clock reads at these true times."""
+        return time_s + self.site.hydrophones[hydrophone].clock.error_s(time_s)
 
     def heard_db(self, emission: Emission, hydrophone: int) -> float:
         """Return the direct path's SNR in one bin, after spherical spreading and Thorp's (1967) absorption."""
         emitted_s = np.array(emission.middle_s)
         travel_s = float(self.arrival_s(emission.source, hydrophone, emitted_s) - emitted_s)
-        range_km = max(travel_s * self.water.sound_speed_m_s, 10) / 1000
+        range_km = max(travel_s * self.site.medium.speed_m_s, 10) / 1000
         khz_squared = (emission.contour.freq_hz.mean() / 1000) ** 2
         db_per_km = khz_squared * (0.11 / (1 + khz_squared) + 44 / (4100 + khz_squared) + 2.75e-4)
         return float(emission.snr_db - 20 * np.log10(range_km) - db_per_km * range_km)

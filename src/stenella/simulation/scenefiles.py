@@ -118,12 +118,10 @@ def write_audio(
                     progress(done / (count * len(recorders)))
 
 
-def write_truth(folder: Path, scene: Scene, site: Site) -> None:
+def write_truth(folder: Path, scene: Scene) -> None:
     """Contours are also given their channel where there is one file, so that a run with no array can be scored."""
-    names, columns = (
-        site.names,
-        [name for name in truth.CONTOUR_COLUMNS if name != "channel" or not site.recorders.any()],
-    )
+    names = scene.site.names
+    columns = [name for name in truth.CONTOUR_COLUMNS if name != "channel" or not scene.site.recorders.any()]
     contours, delays, positions, tracks = (folder / name for name in _TRUTH)
     contours.parent.mkdir(exist_ok=True)
     with replacing(contours) as file:

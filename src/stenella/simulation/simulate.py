@@ -3,7 +3,7 @@
 import shlex
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
@@ -25,8 +25,8 @@ from stenella.simulation import resample_contour, scenefiles, sea_noise, typical
 from stenella.simulation.animals import pings_of, swim_near, whistles_of
 from stenella.simulation.layouts import Layout, layout_tables
 from stenella.simulation.recorder import Recorder
-from stenella.simulation.scene import Course, Receiver, Scene, Water
-from stenella.site.geometry import Site
+from stenella.simulation.scene import Propagation, Scene
+from stenella.site.geometry import Route, Site
 from stenella.site.reading import read_site
 from stenella.times import start_time
 
@@ -98,13 +98,13 @@ def simulate(
     _check("--sound-speed", sound_speed, 200, 2000)
     _check("--seed", seed, 0, 2**32 - 1)
     start = start_time(start, UTC)
-    folder, water = Path(output), Water(float(sound_speed), float(water_depth))
+    folder, water = Path(output), {"sound_speed": float(sound_speed), "water_depth": float(water_depth)}
     site, tables = _array(layout, array, ship, water, duration_s, start)
-    hydrophones = _hydrophones(site, duration_s)
+    held = _held_at_ends(site, duration_s)
 
     rng, shapes = np.random.default_rng(seed), _shapes(contours)
     last_s = duration_s - min(1.0, duration_s / 3)  # most of the last call still arrives
-    sources = [swim_near(hydrophones, rng, duration_s, water.depth_m) for _ in range(animals)]
+    sources = [swim_near(held, rng, duration_s) for _ in range(animals)]
     emissions = [
         emission
         for source in range(animals)
@@ -112,16 +112,17 @@ def simulate(
     ]
     settings: dict[str, Any] = {name: folder / f"{name}.csv" for name in tables if len(site) > 1}
     if len(site) > 1:
-        settings |= {"sound_speed": water.sound_speed_m_s, "sound_speed_sigma": 0.0, "water_depth": water.depth_m}
+        settings |= water | {"sound_speed_sigma": 0.0}
     if pinger:
-        place_m = np.append(site.positions_m(0.0)[:, :2].mean(axis=0).round() + 100, -water.depth_m / 2)
-        sources.append(Course.fixed(place_m))
+        position_m = np.append(site.positions_m(0.0)[:, :2].mean(axis=0).round() + 100, -water_depth / 2)
+        sources.append(Route.fixed(position_m))
         emissions += pings_of(animals, last_s, slower=slower, higher=higher)
         tables["array"] = tables["array"].drop(columns=tables["array"].filter(like="clock_").columns)
-        settings |= {"pinger": (float(place_m[0]), float(place_m[1]), float(-place_m[2]))} if settings else {}
+        settings |= {"pinger": (float(position_m[0]), float(position_m[1]), float(-position_m[2]))} if settings else {}
     settings |= {} if preset == "dolphin" else {"preset": preset}
     emissions.sort(key=lambda emission: emission.contour.start_s)
-    scene = Scene(hydrophones, sources, emissions, water, seed, PRESETS[preset].frame_s)
+    propagation = Propagation() if water_depth >= 50 else Propagation(critical_deg=20, wave_height_m=0.1)  # over sand
+    scene = Scene(held, sources, emissions, propagation, seed, PRESETS[preset].frame_s)
 
     clips = _noise_clips(noise, len(site), rng, rate_hz, min(1.6 * duration_s, _NOISE_S * min(1, 8 / len(site))))
     recorders = [Recorder(scene, hydrophone, rate_hz, clip) for hydrophone, clip in enumerate(clips)]
@@ -132,7 +133,7 @@ def simulate(
         for name, table in tables.items():
             write_csv(folder / f"{name}.csv", table)
         scenefiles.write_audio(folder, audio, recorders, count, progress)
-        scenefiles.write_truth(folder, scene, site)
+        scenefiles.write_truth(folder, scene)
     return Simulation(folder, [] if "files" in tables["array"] else [folder / name for name in audio], settings, scene)
 
 
@@ -145,16 +146,14 @@ def _array(
     layout: Layout | None,
     array: str | Path | None,
     ship: str | Path | None,
-    water: Water,
+    water: dict[str, Any],
     duration_s: float,
     start: datetime | None,
 ) -> tuple[Site, dict[str, pd.DataFrame]]:
     """Return the site, and the tables that describe it to `run`."""
 
     def read(**paths: Any) -> Site:
-        return read_site(
-            SiteSettings(sound_speed=water.sound_speed_m_s, water_depth=water.depth_m, **paths), start, UTC
-        )
+        return read_site(SiteSettings(**water, **paths), start, UTC)
 
     if array and layout:
         raise StenellaError("Give --layout or --array, not both.")
@@ -166,25 +165,25 @@ def _array(
         raise StenellaError("--ship needs an --array file with astern_m. For a ready-made one, give --layout towed.")
     if layout not in (None, *get_args(Layout)):
         raise StenellaError(f"There is no layout {layout!r}. Choose from {', '.join(get_args(Layout))}.")
-    tables = layout_tables(layout or "star", water.depth_m, duration_s)
+    tables = layout_tables(layout or "star", water["water_depth"], duration_s)
     with tempfile.TemporaryDirectory() as scratch:
         for name, table in tables.items():
             table.to_csv(Path(scratch, f"{name}.csv"), index=False)
         return read(**{name: Path(scratch, f"{name}.csv") for name in tables}), tables
 
 
-def _hydrophones(site: Site, duration_s: float) -> list[Receiver]:
+def _held_at_ends(site: Site, duration_s: float) -> Site:
+    """Return the site with each hydrophone staying put beyond its known track, where the last echoes may reach it."""
     found = []
     for each in site.hydrophones:
         if np.isnan(each.route.at(np.linspace(0, duration_s, 200))).any():
             raise StenellaError(
-                f"The place of {each.name} is not known for all of the {duration_s:g} s. "
+                f"The position of {each.name} is not known for all of the {duration_s:g} s. "
                 "Shorten --duration, or give a --start within its track."
             )
         known = np.isfinite(each.route.position_m).all(axis=1)
-        course = Course(each.route.time_s[known], each.route.position_m[known])
-        found.append(Receiver(course, float(each.clock.error_s(0.0)), 1e6 * each.clock.drift))
-    return found
+        found.append(replace(each, route=Route(each.route.time_s[known], each.route.position_m[known])))
+    return replace(site, hydrophones=tuple(found))
 
 
 def _shapes(paths: Paths) -> list[Contour]:

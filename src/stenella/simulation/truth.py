@@ -27,9 +27,9 @@ def true_positions(scene: Scene) -> pd.DataFrame:
 def true_tracks(scene: Scene) -> pd.DataFrame:
     """Return each source's whole course."""
     rows = [
-        (track, time_s, *place_m)
+        (track, time_s, *position_m)
         for track, course in enumerate(scene.sources, 1)
-        for time_s, place_m in zip(course.time_s, course.place_m, strict=True)
+        for time_s, position_m in zip(course.time_s, course.position_m, strict=True)
     ]
     return pd.DataFrame(rows, columns=["track", "time_s", "x_m", "y_m", "z_m"])
 
@@ -45,7 +45,7 @@ def true_delays(scene: Scene, names: Sequence[str]) -> pd.DataFrame:
         for hydrophone, name in enumerate(names):
             if scene.heard_db(each, hydrophone) >= AUDIBLE_DB:
                 time_s = scene.arrival_s(each.source, hydrophone, np.array(each.middle_s))
-                heard.append((name, float(time_s), float(scene.hydrophones[hydrophone].clock(time_s) - time_s)))
+                heard.append((name, float(time_s), float(scene.recorder_s(hydrophone, time_s) - time_s)))
         rows += [
             (call, time_s, reference, other, later_s - time_s, each.contour.kind, other_error_s - error_s)
             for (reference, time_s, error_s), (other, later_s, other_error_s) in combinations(heard, 2)

@@ -1,7 +1,7 @@
 """The hydrophones, their clocks and the water, as the solver sees them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -88,6 +88,7 @@ class Site:
         positions_m: ArrayLike,
         *,
         z_range_m: tuple[float, float],
+        water_depth_m: float | None = None,
         sound_speed: float = 1500.0,
         sound_speed_sigma: float = 0.0,
         sigma_m: float = 0.0,
@@ -98,7 +99,13 @@ class Site:
             Hydrophone(names[at] if names else f"H{at + 1}", Route.fixed(position_m), sigma_m, channel=at + 1)
             for at, position_m in enumerate(np.asarray(positions_m, float))
         )
-        return cls(hydrophones, Medium.uniform(sound_speed, sound_speed_sigma), z_range_m)
+        return cls(hydrophones, Medium.uniform(sound_speed, sound_speed_sigma), z_range_m, water_depth_m=water_depth_m)
+
+    def with_clocks(self, clocks: Iterable[Clock], recorders: Iterable[int] | None = None) -> "Site":
+        """The same site with these clocks, one for each hydrophone, and perhaps on other recorders."""
+        columns = zip(self.hydrophones, clocks, self.recorders if recorders is None else recorders, strict=True)
+        hydrophones = (replace(each, clock=clock, recorder=int(recorder)) for each, clock, recorder in columns)
+        return replace(self, hydrophones=tuple(hydrophones))
 
     def __len__(self) -> int:
         return len(self.hydrophones)
