@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import stenella
 from stenella.pages.spectrogram import Spectrogram, decibels
-from stenella.results.activity import covered_s, effort_between, effort_by_hour, time_edges
+from stenella.results.activity import covered_s, effort_between, time_edges
 from stenella.results.folder import write_csv, write_results
 from stenella.results.lookup import read_numbered
 from stenella.results.map_lines import hyperbola
@@ -39,8 +39,6 @@ def test_effort_agrees_with_counting_minutes(stretches):
     edges_s = time_edges(0, 60 * 4500, 100)
 
     assert effort_between(effort, edges_s).tolist() == (60 * np.histogram(60 * minutes + 30, edges_s)[0]).tolist()
-    by_hour = effort_by_hour(effort["start_s"].to_numpy(), effort["end_s"].to_numpy())
-    assert by_hour.tolist() == (60 * np.bincount(minutes // 60 % 24, minlength=24)).tolist()
     assert covered_s(effort) == {"r": 60 * len(set(minutes))}
 
 
