@@ -109,7 +109,7 @@ class _Association:
     def merge_linked(self) -> None:
         """Join the sounds that own parts of one of the tracer's groups, if their delays agree."""
         for traces in self.traces.values():
-            groups = defaultdict(set)
+            groups = defaultdict[int, set[int]](set)
             for main, owner in zip(traces.main.tolist(), traces.owners(), strict=True):
                 groups[main] |= {owner} - {FREE}
             for owners in groups.values():

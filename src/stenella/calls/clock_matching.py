@@ -36,7 +36,8 @@ def match_contours(contours: Sequence[Sequence[Contour]], site: Site, scale: Sca
     if not len(pieces):
         return pd.DataFrame({"call": [], "hydrophone": [], "time_s": []})
     hydrophone = np.array([one for one, _ in heard])
-    clearness = np.bincount(number, minlength=len(heard)) * [np.mean(contour.snr_db) for _, contour in heard]
+    snr_db = [0.0 if contour.snr_db is None else contour.snr_db.mean() for _, contour in heard]
+    clearness = np.bincount(number, minlength=len(heard)) * snr_db
     tree, parts = KDTree(pieces, balanced_tree=False), []
     for one in np.unique(hydrophone):
         seeds = np.flatnonzero(hydrophone == one)[np.argsort(-clearness[hydrophone == one])[:_SEEDS]]
@@ -54,9 +55,9 @@ def match_contours(contours: Sequence[Sequence[Contour]], site: Site, scale: Sca
     matches = matches[_agreeing(matches, site, _SLACK_HOPS * scale.hop_s + _FASTEST_DRIFT * np.ptp(time_s), time_s[0])]
     matches = matches.sort_values("pieces", ascending=False, kind="stable").drop_duplicates(["seed", "hydrophone"])
 
-    rows, used = [], set()
+    rows, used = [], set[int]()
     for seed, own in sorted(matches.groupby("seed").indices.items(), key=lambda item: -len(item[1])):
-        match, (one, contour) = matches.iloc[own], heard[seed]  # type: ignore[index]
+        match, (one, contour) = matches.iloc[own], heard[seed]
         if seed not in used and used.isdisjoint(match["other"]):
             used.update([seed, *match["other"]])
             middle_s = (contour.start_s + contour.end_s) / 2

@@ -50,7 +50,7 @@ class Traces:
         return int(self.main[self._number[points.start]])
 
     def group(self, points: slice) -> list[Contour]:
-        return [self.contours[index] for index in np.flatnonzero(self.main == self.main_of(points))]
+        return [self.contours[index] for index in np.flatnonzero(self.main == self.main_of(points)).tolist()]
 
     def group_points(self, points: slice) -> list[slice]:
         members = np.flatnonzero(self.main == self.main_of(points))

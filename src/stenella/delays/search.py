@@ -138,9 +138,9 @@ def joint_ridges(
             traced += _retrace(pair, lead, max_delay_s)
             tried += 1
     distinct: list[JointRidge] = []
-    for ridge in sorted(traced, key=lambda each: -each.nats):
-        if not any(_same(ridge, other, channel, hops=2.5) for other in distinct):
-            distinct.append(ridge)
+    for joint in sorted(traced, key=lambda each: -each.nats):
+        if not any(_same(joint, other, channel, hops=2.5) for other in distinct):
+            distinct.append(joint)
     return distinct
 
 

@@ -27,11 +27,11 @@ class Template:
 
     @cached_property
     def _tonal(self) -> fine.TonalTemplate | None:
-        return self.contour and fine.cut_template(self.channel, self.contour)
+        return fine.cut_template(self.channel, self.contour) if self.contour else None
 
     @cached_property
     def _masked(self) -> masked.MaskedTemplate | None:
-        return self.box and masked.cut_template(self.channel, self.box)
+        return masked.cut_template(self.channel, self.box) if self.box else None
 
     @property
     def middle_s(self) -> float:

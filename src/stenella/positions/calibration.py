@@ -120,7 +120,7 @@ def calibrate(
     unsettled = as_declared(model, Outcome.UNSETTLED if model.free.any() else Outcome.FITTED)
     if len(calls) < (3 if is_ping.any() else FEWEST_CALLS):
         return unsettled
-    checked, declared_s = np.sum(sample.counts > 4) >= FEWEST_CALLS, float(np.sqrt(np.median(sample.variance)))
+    checked, declared_s = int(np.sum(sample.counts > 4)) >= FEWEST_CALLS, float(np.sqrt(np.median(sample.variance)))
     if checked and not variance_known:
         sample = replace(sample, variance=0 * sample.variance)
 
@@ -155,7 +155,7 @@ def calibrate(
     if len(best_s) and best_s.min() > _UNKNOWN_CLOCK * model.crossing_s:
         return unsettled
     found = fit.unknowns, covariance, fit.noise_s, fit.faults
-    return Calibration(model, model.fitted_site(fit.unknowns), *found, checked=bool(checked))
+    return Calibration(model, model.fitted_site(fit.unknowns), *found, checked=checked)
 
 
 def rough_clocks(site: Site, arrivals: Arrivals) -> list[Clock]:
@@ -242,9 +242,10 @@ def _steps(adjuster: Adjuster, fit: Adjustment) -> tuple[tuple[int, float, float
         level_s = np.median(windows, axis=2)
         rise_s, scatter_s = np.abs(level_s[:, 1] - level_s[:, 0]), np.abs(windows - level_s[..., None]).mean((1, 2))
         clearness = np.where(rise_s > least_s, rise_s / (scatter_s + 0.1 * least_s), 0)
-        for at in np.flatnonzero(clearness > 6):
+        for at in np.flatnonzero(clearness > 6).tolist():
             if at - max(at - _STEP_WINDOW, 0) == clearness[max(at - _STEP_WINDOW, 0) : at + _STEP_WINDOW].argmax():
-                step = int(clock), *time_s[rows[at + _STEP_WINDOW - 1 : at + _STEP_WINDOW + 1]].tolist()
+                before_s, after_s = time_s[rows[at + _STEP_WINDOW - 1 : at + _STEP_WINDOW + 1]].tolist()
+                step = int(clock), before_s, after_s
                 steps += [step] * (step not in model.steps and step[1] < step[2])
     return tuple(sorted(steps))
 

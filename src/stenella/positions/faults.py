@@ -56,7 +56,8 @@ def find_miswiring(site: Site, arrivals: Arrivals) -> list[Fault]:
         return []
     sample = sample.sample(sample.mean(np.isin(sample.hydrophone, suspects)) > 0, _SAMPLE)
     wrong = _misfits(site, sample).sum()
-    cures = [fault for fault, *mended in _mistakes(site, sample, suspects) if _misfits(*mended).sum() <= _CURED * wrong]
+    mistakes = _mistakes(site, sample, suspects)
+    cures = [fault for fault, mended, timed in mistakes if _misfits(mended, timed).sum() <= _CURED * wrong]
     if not cures:
         return []
     set_aside = tuple(sorted({one for fault in cures for one in fault.set_aside}))
@@ -153,8 +154,8 @@ def find_dead_channels(
 ) -> list[Fault]:
     """Find hydrophones that miss the calls which they should hear. `contours` counts those on each, if known."""
     heard = np.bincount(arrivals.hydrophone, minlength=len(site))
-    best = likeliest(positions)
-    best = take(positions, best[:: len(best) // 2000 + 1])
+    rows = likeliest(positions)
+    best = take(positions, rows[:: len(rows) // 2000 + 1])
     travel_s = site.travel_s(best.position_m, best.time_s)
     sample = arrivals.of_calls(best.call)[0]
     took_part = np.zeros(travel_s.shape, bool)
@@ -182,7 +183,8 @@ def find_impossible(site: Site, arrivals: Arrivals) -> tuple[np.ndarray, list[Fa
     hydrophones = arrivals.hydrophone[ends]
     baseline_m = np.linalg.norm(np.subtract(*site.position_m(hydrophones, arrivals.time_s[ends])), axis=1)
     # The greatest delay has room for the set-up's errors; noise can take a delay near endfire a little further.
-    greatest_s = 1.02 * site.greatest_delay_s(*hydrophones, baseline_m) + 4 * np.sqrt(arrivals.variance[ends].sum(0))
+    greatest_s = 1.02 * site.greatest_delay_s(hydrophones[0], hydrophones[1], baseline_m)
+    greatest_s += 4 * np.sqrt(arrivals.variance[ends].sum(0))
     overlong = np.diff(arrivals.after_s[ends], axis=0)[0] > greatest_s
     impossible = np.isin(np.arange(len(arrivals.call_s)), calls[overlong])
     if overlong.sum() < max(0.2 * len(calls), 3):

@@ -11,7 +11,9 @@ from stenella.records import Positions
 from stenella.site.geometry import Site
 
 LEAST_WEIGHT = 0.005
-NO_POSITIONS = Positions(np.zeros(0, int), np.zeros(0), np.zeros((0, 3)), *np.zeros((2, 0, 3, 3)), np.zeros(0))
+NO_POSITIONS = Positions(
+    np.zeros(0, int), np.zeros(0), np.zeros((0, 3)), np.zeros((0, 3, 3)), np.zeros((0, 3, 3)), np.zeros(0)
+)
 _BATCH = 5000  # calls
 _OUTLIERS = 0.02  # the prior share of arrivals that are an echo or another sound
 _MOST_LEFT_OUT = 6

@@ -29,7 +29,7 @@ class Survey(NamedTuple):
     def calibration(self, site: Site) -> Calibration:
         """Fit the array to calls that are scattered about its hydrophones."""
         rng, layout_m = np.random.default_rng(0), site.layout_m()
-        spread_m = min(np.linalg.norm(layout_m.std(0)[:2]), self.range_m) / 2
+        spread_m = min(float(np.linalg.norm(layout_m.std(0)[:2])), self.range_m) / 2
         source_m = rng.normal(rng.choice(layout_m, CALLS), spread_m) * [1, 1, 0] + [0, 0, self.z_m]
         arrivals = self.arrivals(site, np.sort(rng.uniform(0, DURATION_S, CALLS)), source_m)
         arrivals = replace(arrivals, after_s=rng.normal(arrivals.after_s, self.sigma_s))

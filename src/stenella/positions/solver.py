@@ -17,10 +17,10 @@ _WORST_CLOCK_S = 1.0  # a greater sigma changes no position, and would cost digi
 
 
 class SetUpErrors(NamedTuple):
-    """The errors that the set-up adds to arrivals. Row i has Σₐ slope[i, a] θ[index[i, a]], and an independent one."""
+    """The errors that the set-up adds to arrivals. Row i has Σₐ slope[i, a] θ[term[i, a]], and an independent one."""
 
     variance: np.ndarray  # (row,) of the independent error
-    index: np.ndarray  # (row, term)
+    term: np.ndarray  # (row, term)
     slope: np.ndarray  # (row, term)
     covariance: np.ndarray  # of θ
     linearized: bool = False  # whether terms 1 and 2 are the hydrophone's x and y, as seen from a first position
@@ -36,7 +36,7 @@ class SetUpErrors(NamedTuple):
         return cls((site.sigma_m[hydrophone] / site.medium.speed_m_s) ** 2, index, slope, np.eye(len(site) + 1))
 
     def of_rows(self, rows: np.ndarray) -> "SetUpErrors":
-        return self._replace(variance=self.variance[rows], index=self.index[rows], slope=self.slope[rows])
+        return self._replace(variance=self.variance[rows], term=self.term[rows], slope=self.slope[rows])
 
 
 class Solutions(NamedTuple):
@@ -82,7 +82,7 @@ def solve(site: Site, arrivals: Arrivals, errors: SetUpErrors | None = None, *, 
     rows[:, search.COMPONENT] = arrivals.component
     if errors.linearized:
         rows[:, search.EAST :] = errors.slope[:, 1:3]
-    known = np.isfinite(rows).all(1)
+    known = np.asarray(np.isfinite(rows).all(1))
     counts = np.bincount(arrivals.call[known], minlength=len(arrivals.call_s))
     low_m, high_m = site.z_range_m
     water = np.array([*medium.extent_m, min(low_m, high_m - _THINNEST_M), high_m, site.depth_scale_m, medium.speed_m_s])

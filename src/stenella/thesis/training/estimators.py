@@ -89,7 +89,7 @@ def train_network(
             logits = model(torch.from_numpy(inputs).to(where))
         return cross_entropy(logits, labels)
 
-    recipe = {
+    recipe: dict[str, Any] = {
         "model": name,
         "max_delay_s": data.max_delay_s,
         "bins": data.bins,

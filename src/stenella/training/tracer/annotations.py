@@ -12,7 +12,7 @@ from stenella import dsp
 from stenella.errors import StenellaError
 from stenella.exchange import read_marks
 from stenella.recordings import find_audio, read_audio
-from stenella.records import Channel, Contour, main_contour
+from stenella.records import Channel, Contour, Kind, main_contour
 from stenella.results.review_stretches import annotated_stretches
 from stenella.results.schema import VERDICTS
 from stenella.results.verdicts import read_verdicts
@@ -68,7 +68,7 @@ class Block:
             if len(frames) > 2 and contour.kind != "other":  # A box has no line to learn.
                 truth.append(Ridge(frames * channel.hop_s, freq_hz[frames], kind=contour.kind))
                 bins = np.rint(freq_hz[frames, None] / channel.bin_hz).astype(int) + np.arange(-2, 3)
-                owners[frames[:, None], bins.clip(0, owners.shape[1] - 1)] = main_contour(contours, index)
+                owners[frames[:, None], bins.clip(0, channel.snr.shape[1] - 1)] = main_contour(contours, index)
         return TracerScene(replace(channel, start_s=0.0), scale, truth, owners)
 
     def answered_rightly(self, scale: Scale, model: Path) -> list[bool]:
@@ -100,7 +100,7 @@ class Reviewed(NamedTuple):
     @classmethod
     def read(cls, annotations: Iterable[Path], audio: Sequence[Path], scale: Scale) -> Self:
         """Read contour files, each named after its recording in `audio`, and results folders with verdicts."""
-        block_s, blocks = _BLOCK_FRAMES * scale.frame_s, []
+        block_s, blocks = _BLOCK_FRAMES * scale.frame_s, list[Block]()
         for path in map(Path, annotations):
             blocks += _reviewed_blocks(path, block_s) if path.is_dir() else _traced_blocks(path, audio, block_s)
         # Blocks of the same sound, as on two hydrophones of one file, go to the same side.
@@ -121,14 +121,9 @@ def _reviewed_blocks(folder: Path, block_s: float) -> Iterator[Block]:
     answers = defaultdict(list)
     for verdict in read_verdicts(folder):
         if verdict.answer in ("whistle", "machine", "noise") and verdict.contour.kind != "other":
-            kind = (
-                "machine"
-                if verdict.answer == "machine"
-                else "pulsed"
-                if verdict.contour.kind == "pulsed"
-                else "whistle"
-            )
-            answer = Answer(replace(verdict.contour, kind=kind), verdict.answer == "whistle")
+            animal: Kind = "pulsed" if verdict.contour.kind == "pulsed" else "whistle"
+            contour = replace(verdict.contour, kind="machine" if verdict.answer == "machine" else animal)
+            answer = Answer(contour, verdict.answer == "whistle")
             answers[verdict.path, verdict.channel, verdict.contour.start_s // block_s].append(answer)
     for (path, channel, number), given in answers.items():
         yield Block(path, channel, number * block_s, (number + 1) * block_s, given)

@@ -227,7 +227,7 @@ def _with_other_parts(contour: Contour, voices_of: _Voicing, kind: Kind, stage: 
 
 def _pulse_rate(stage: Stage) -> Contour:
     rng = stage.rng
-    rate_hz = log_uniform(rng, 330, {1: 2300, 2: 4500}.get(stage.pace, 3500))
+    rate_hz = log_uniform(rng, 330, {1.0: 2300, 2.0: 4500}.get(stage.pace, 3500))
     duration_s = log_uniform(rng, 0.05, 0.5 if stage.pace >= _BALEEN_PACE else 1.1)
     if rng.random() < 0.6:
         return calls.level_contour(rng, rate_hz, duration_s)
