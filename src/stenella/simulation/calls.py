@@ -26,7 +26,7 @@ def looped_contour(rng: np.random.Generator) -> Contour:
     time_s = _times(min(loops * period_s, 2))
     phase = (time_s / period_s + rng.random() + 0.08 * smooth_noise(rng, time_s, period_s)) % 1
     turn = rng.choice([0.5, rng.uniform(0.15, 0.9)])
-    height = np.where(phase < turn, phase / turn, (1 - phase) / (1 - turn)) ** log_uniform(rng, 1, 6)
+    height = np.where(phase < turn, phase / turn, (1 - phase) / (1 - turn)) ** log_uniform(rng, 1, 10)
     height = np.minimum(height * rng.choice([1, rng.uniform(1, 2.5)]), 1)
     height = np.convolve(np.pad(height, 9, "edge"), np.hanning(19) / 9, "valid")
     height = height if rng.random() < 0.8 else 1 - height
@@ -73,7 +73,10 @@ def whistle(contour: Contour, rng: np.random.Generator, buzz_share: float = 0.2)
     if rng.random() < 0.1:
         voice = roughen(voice, rng, depth=rng.uniform(0.3, 1), beat_hz=log_uniform(rng, 25, 400))
     if rng.random() < buzz_share:
-        return _with_sidebands(voice, rng) if rng.random() < 0.3 else [_chopped(voice, rng, _stretch(voice, rng))]
+        if rng.random() < 0.2:
+            return _with_sidebands(voice, rng)
+        during = _stretch(voice, rng)
+        return [_chopped(voice, rng, during), *([_buzz(voice, rng, during)] if rng.random() < 0.4 else [])]
     if rng.random() < 0.05:  # Period doubling puts weaker lines halfway between the harmonics.
         levels = np.repeat(voice.levels, 2, axis=0) * log_uniform(rng, 0.05, 0.4) * _stretch(voice, rng)
         levels[1::2] = 0
@@ -124,19 +127,32 @@ def grunt(contour: Contour, rng: np.random.Generator) -> list[Voice]:
 def _chopped(voice: Voice, rng: np.random.Generator, during: np.ndarray, fastest_hz: float = 850) -> Voice:
     """Cut the voice into pulses of about a millisecond, which smears each line into a band of close sidebands."""
     time_s = np.linspace(voice.time_s[0], voice.time_s[-1], 4 * len(voice.time_s))
-    freq_hz, during, *levels = (
+    pitch_hz, during, *levels = (
         np.interp(time_s, voice.time_s, each) for each in (voice.freq_hz, during, *voice.levels)
     )
-    rate_hz, pulse_s = rng.uniform(80, fastest_hz), log_uniform(rng, 0.00018, 0.0008) * 850 / fastest_hz
-    cycles = rate_hz * time_s + log_uniform(rng, 0.02, 0.5) * smooth_noise(rng, time_s, rng.uniform(2, 20) / rate_hz)
-    since_s = cycles % 1 / rate_hz
-    gate = np.exp(-since_s / pulse_s) + log_uniform(rng, 0.003, 0.06)
-    gate *= rng.uniform(1.2, 2.5) / np.sqrt(np.mean(gate**2))
+    step_s, pulse_s = time_s[1] - time_s[0], log_uniform(rng, 0.00012, 0.0006) * 850 / fastest_hz
+    rate_hz = rng.uniform(80, fastest_hz) * np.exp(rng.uniform(0, 0.3) * smooth_noise(rng, time_s, 0.25))
+    jitter = log_uniform(rng, 0.003, 0.4) * smooth_noise(rng, time_s, rng.uniform(2, 20) / rate_hz.mean())
+    since_s = (np.cumsum(rate_hz) * step_s + jitter) % 1 / rate_hz
+    gate = np.exp(-since_s / pulse_s) + log_uniform(rng, 0.003, 0.04)
+    gate *= log_uniform(rng, 1, 2.5) / np.sqrt(np.mean(gate**2))
     # The pitch glides within each pulse, which makes the sidebands on one side the stronger.
     glide = np.exp(-since_s / pulse_s)
-    freq_hz = np.abs(freq_hz + during * rng.uniform(-400, 1200) * (glide - glide.mean()))
+    freq_hz = np.abs(pitch_hz + during * rng.uniform(-400, 1200) * (glide - glide.mean()))
+    if rng.random() < 0.5:  # Each pulse starts the tone afresh, so that the sidebands are multiples of the pulse rate.
+        restart = np.unwrap(pitch_hz * since_s - np.cumsum(pitch_hz) * step_s, period=1)
+        freq_hz += during * np.gradient(restart, step_s)
     spread_hz = during * np.clip(0.3 / pulse_s, 500, 1000)
-    return Voice(time_s, freq_hz, np.array(levels) * (1 + during * (gate - 1)), voice.phases, spread_hz)
+    return Voice(time_s, freq_hz, np.array(levels) * (1 + during * (gate - 1)), voice.phases, spread_hz, pitch_hz)
+
+
+def _buzz(voice: Voice, rng: np.random.Generator, during: np.ndarray) -> Voice:
+    """The clicks that chop a whistle, which are heard as a blur or as faint bands around a resonance of their own."""
+    rate_hz = log_uniform(rng, 150, 800) * np.exp(rng.uniform(0, 0.3) * smooth_noise(rng, voice.time_s, 0.25))
+    band_hz = np.outer(np.arange(1, min(16_000 // rate_hz.mean(), _MOST_BANDS)), rate_hz)
+    gains = 1 / (1 + ((band_hz - rng.uniform(3000, 10_000)) / log_uniform(rng, 400, 2500)) ** 2)
+    swell = np.exp(rng.uniform(0.3, 1.2) * smooth_noise(rng, voice.time_s, 0.08))
+    return Voice(voice.time_s, rate_hz, gains * swell * during * log_uniform(rng, 0.05, 0.5), np.zeros(len(gains)))
 
 
 def _uneven(voice: Voice, rng: np.random.Generator) -> Voice:

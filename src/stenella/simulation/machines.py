@@ -1,4 +1,4 @@
-"""Sounds that are mistaken for whistles: sonar, pingers, calibration tones, engines, barks and ringing noise.
+"""Sounds that are mistaken for whistles: sonar, pingers, calibration tones, engines, modems and ringing noise.
 
 The tonal ones are given as contours of kind `machine`, which are voiced like any other.
 """
@@ -79,6 +79,18 @@ def engine(rng: np.random.Generator, duration_s: float) -> list[Contour]:
 
 
 MACHINES = (sonar, echosounder, pinger, calibration, engine)
+
+
+def modem_packet(rng: np.random.Generator, count: int, rate_hz: float) -> np.ndarray:
+    """An acoustic modem's or release's data: many tones in one band, keyed on and off at random (MFSK)."""
+    size = 2 * round(log_uniform(rng, 0.002, 0.015) * rate_hz)  # samples in a symbol
+    low_hz, freq_hz = log_uniform(rng, 5000, 16_000), fft.rfftfreq(size, 1 / rate_hz)
+    band = (freq_hz > low_hz) & (freq_hz < low_hz * rng.uniform(1.2, 2))
+    keyed = rng.random((count // size + 1, len(band))) < rng.choice([1, 0.25, 0.25, 0.06])
+    gains = np.exp(rng.uniform(0, 0.7) * smooth_noise(rng, freq_hz, 600) + 2j * np.pi * rng.random(keyed.shape))
+    wave = fft.irfft(band * keyed * gains).ravel()[:count]
+    wave = np.tanh(wave / (wave.std() + 1e-12) * log_uniform(rng, 0.05, 1))  # The transducer distorts.
+    return (wave / (wave.std() + 1e-12)).astype(np.float32)
 
 
 def ringing_noise(rng: np.random.Generator, count: int, rate_hz: float) -> np.ndarray:

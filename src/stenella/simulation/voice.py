@@ -20,6 +20,7 @@ class Voice:
     levels: np.ndarray  # (harmonic, knot) amplitudes
     phases: np.ndarray  # (harmonic,) at the first knot, in radians
     spread_hz: np.ndarray | float = 0.0  # (knot,) how far roughness smears each line to either side
+    pitch_hz: np.ndarray | None = None  # (knot,) the line that an analyst would trace, if `freq_hz` strays from it
 
     @property
     def middle_s(self) -> float:

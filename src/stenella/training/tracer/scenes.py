@@ -50,7 +50,7 @@ def make_scene(
     noise = _background(material, rng, count, rate_hz, real_machines)
     if scale.frame_s >= PRESETS["baleen"].frame_s and rng.random() < 0.7:
         noise = sim.sea_noise(rng, count, rate_hz)  # The lowest bins of real noise hold fish and whales, unlabelled.
-    stage = Stage(noise, rate_hz, scale, rng)
+    stage, noise_rms = Stage(noise, rate_hz, scale, rng), float(np.diff(noise).std())
     if not real_machines:
         _add_animals(stage, material, short, clipping)
     if rng.random() < 0.2:
@@ -60,6 +60,10 @@ def make_scene(
     for _ in range(rng.integers(1, 4) if rng.random() < 0.1 else 0):
         burst = machines.ringing_noise(rng, round(log_uniform(rng, 0.1, 1.8) * rate_hz), rate_hz)
         sim.mix_in(stage.samples, int(rng.integers(count)), burst, log_uniform(rng, 0.3, 10))
+    for _ in range(rng.integers(1, 4) if stage.pace == 1 and rng.random() < 0.06 else 0):
+        packet = machines.modem_packet(rng, round(log_uniform(rng, 0.1, 1.5) * rate_hz), rate_hz)
+        heard = sim.convolve(packet, _echoes(rng, rate_hz, rng.random() < 0.5))
+        sim.mix_in(stage.samples, int(rng.integers(count)), heard, log_uniform(rng, 0.3, 10) * noise_rms)
     for _ in range(rng.integers(1, 4) if stage.truth and rng.random() < 0.2 else 0):  # Animals that call also click.
         stage.samples += log_uniform(rng, 3, 100) * sim.click_train(rng, count, rate_hz)
     lossy = rate_hz <= 48_000 and rng.random() < 0.08
@@ -195,7 +199,7 @@ def _near_call(material: Material, stage: Stage, pulsed: bool) -> tuple[Kind, Co
     if pulsed:
         return "pulsed", _pulse_rate(stage), partial(calls.pulsed_call, top_hz=stage.top_hz)
     if stage.pace == 1 and rng.random() < 0.3:
-        return "whistle", calls.looped_contour(rng), partial(calls.whistle, buzz_share=0.7)
+        return "whistle", calls.looped_contour(rng), partial(calls.whistle, buzz_share=0.8)
     return "whistle", _near_shape(material, stage), partial(calls.whistle, buzz_share=0 if is_baleen else 0.18)
 
 
@@ -228,7 +232,7 @@ def _with_other_parts(contour: Contour, voices_of: _Voicing, kind: Kind, stage: 
 def _pulse_rate(stage: Stage) -> Contour:
     rng = stage.rng
     rate_hz = log_uniform(rng, 330, {1.0: 2300, 2.0: 4500}.get(stage.pace, 3500))
-    duration_s = log_uniform(rng, 0.05, 0.5 if stage.pace >= _BALEEN_PACE else 1.1)
+    duration_s = log_uniform(rng, 0.03, 0.5 if stage.pace >= _BALEEN_PACE else 1.1)
     if rng.random() < 0.6:
         return calls.level_contour(rng, rate_hz, duration_s)
     shape = sim.random_contour(rng, duration_s=(duration_s, duration_s))

@@ -11,7 +11,7 @@ from stenella.records import Channel, Contour, Kind
 from stenella.settings.tracing import PRESETS, Scale
 
 DOLPHIN = PRESETS["dolphin"]
-_FAINTEST_DB = 0.0  # in one bin; a fainter stretch of a harmonic or a band is not labelled
+_FAINTEST_DB, _FAINTEST_BAND_DB = 0.0, 4.0  # in one bin; a fainter stretch of a harmonic or a band is not labelled
 _CLOSEST_BINS = 2.5  # bands closer than this are not resolved
 _POINT_S, _LEVEL_POINTS = 0.002, 40  # a label has a point every 2 ms, and its level is a mean over 80 ms
 _OWNED_SNR = 0.4  # a cell belongs to the call that is loudest in it, if that call reaches this share of the noise
@@ -102,14 +102,19 @@ class Stage:
     def _label(self, voice: sim.Voice, levels: np.ndarray, kind: Kind, *, throughout: bool) -> None:
         """Record each harmonic where it can be seen. A whistle's fundamental is labelled through its fades too."""
         knots = max(round(_POINT_S / (voice.time_s[1] - voice.time_s[0])), 1)
-        time_s, pitch_hz = voice.time_s[::knots], uniform_filter1d(voice.freq_hz, 5 * knots)[::knots]
+        pitch_hz = uniform_filter1d(voice.freq_hz if voice.pitch_hz is None else voice.pitch_hz, 5 * knots)[::knots]
+        time_s = voice.time_s[::knots]
         spread_bins = np.broadcast_to(voice.spread_hz, voice.time_s.shape)[::knots] * DOLPHIN.frame_s
         powers = uniform_filter1d(levels**2 / 2, _LEVEL_POINTS * knots)[:, ::knots] / np.sqrt(1 + spread_bins)
         inside = (time_s >= 0) & (time_s < self.duration_s)
+        sweep_bins = (
+            uniform_filter1d(np.abs(np.diff(pitch_hz, prepend=pitch_hz[0])), 10) * DOLPHIN.frame_s**2 / _POINT_S
+        )
+        faintest = 10 ** ((_FAINTEST_DB if throughout else _FAINTEST_BAND_DB) / 10)
         for number, power in enumerate(powers, 1):
-            freq_hz, faintest = number * pitch_hz, 10 ** (_FAINTEST_DB / 10)
+            freq_hz, in_one_bin = number * pitch_hz, power / np.hypot(1, number * sweep_bins / 4)
             heard = inside & (freq_hz > self.low_hz) & (freq_hz < self.top_hz)
-            heard &= (power.mean() if throughout and number == 1 else power) > faintest
+            heard &= (power.mean() if throughout and number == 1 else in_one_bin) > faintest
             heard &= (number == 1) | (pitch_hz * DOLPHIN.frame_s > _CLOSEST_BINS)
             for start, stop in np.flatnonzero(np.diff(heard, prepend=False, append=False)).reshape(-1, 2):
                 if stop - start > 2:
