@@ -54,10 +54,10 @@ def cnn1() -> None:
 
 
 def siamese() -> None:
-    model = WORK / "siamese.onnx"
-    recipe = stenella.train("siamese", model, dataset=datasets("train")[0], steps=200, examples=2500, **TRAINING)
-    print(recipe["training"])
-    show(stenella.evaluate(datasets("check")[0], model, split="all", examples=500))
+    """On inputs of the size in section 4.1.1: 2000 frames by 300 bins."""
+    model, options = WORK / "siamese.onnx", {"lag_ms": 1, "bands": 300, "steps": 150, "examples": 400, **TRAINING}
+    print(stenella.train("siamese", model, dataset=datasets("train")[0], **options)["training"])
+    show(stenella.evaluate(datasets("check")[0], model, split="all", examples=100))
 
 
 def cnn2_on_data_set_1() -> None:
@@ -65,10 +65,11 @@ def cnn2_on_data_set_1() -> None:
     for name, grid in (("coarse", {}), ("full", {"lag_ms": 1, "bands": 100})):
         model = WORK / f"cnn2-{name}.onnx"
         recipe = stenella.train(
-            "cnn2", model, dataset=datasets("train")[0], steps=3000, examples=2500, **grid, **TRAINING
+            "cnn2", model, dataset=datasets("train")[0], steps=600, examples=600, **grid, **TRAINING
         )
-        print(name, recipe["training"])
-        show(stenella.evaluate(datasets("check"), model, split="all"))
+        print(name, recipe["training"], flush=True)
+    models = [WORK / "cnn2-coarse.onnx", WORK / "cnn2-full.onnx", "cnn2"]
+    show(stenella.evaluate(datasets("check"), models, split="all", examples=100))
 
 
 def reverberation() -> None:

@@ -16,10 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from stenella.delays.baseband import phasors, power_of, tapered
+from stenella.delays.baseband import tapered
 from stenella.delays.chooser import Candidate, Features
 from stenella.delays.gcc import around_zero
 from stenella.delays.multipath import precursors
+from stenella.delays.phasors import phasors, power_of
 from stenella.delays.pooling import lasting_cells, sound_of, typical_power
 from stenella.dsp import hann, stft
 

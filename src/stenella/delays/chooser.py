@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from stenella import weights
+from stenella.compiled import kernel
 from stenella.errors import StenellaError
 from stenella.records import Curve, Delay, Lag
 
@@ -40,6 +41,7 @@ FEATURES = (
 )
 KINDS = ("tonal", "broadband", "masked")  # every candidate has one of these features
 _METHODS = ("still", "moving", "unechoed", "pooled", "direct", "broadband")
+_COMPARED = ("sigma", "agreeing", "doubled")
 SHIPPED_MODEL = weights.SHIPPED / "delay.onnx"
 UNKNOWN = Delay(np.nan, np.nan, 0.0)
 
@@ -47,7 +49,8 @@ _SAME_HOPS = 1.25  # candidates this near are one answer, more or less exact; fa
 _SAME_SHARE = 0.15  # of the lags that are possible, if that is less
 _AGREEING_HOPS = 0.03
 _LEAST_PROBABILITY = 0.005
-_RADII = np.geomspace(1e-5, 30, 160)  # hops
+_LEAST_RADIUS, _MOST_RADIUS = 1e-5, 30  # hops
+_MOST_ANSWERS = 6
 _CURVE_POINTS = 2001
 
 
@@ -76,9 +79,6 @@ class Posterior(NamedTuple):
     def below(self, lag: np.ndarray) -> np.ndarray:
         return (0.5 + 0.5 * np.tanh((lag[..., None] - self.centre) / (2 * self.scale))) @ self.mass
 
-    def within(self, middle: float, radius: np.ndarray) -> np.ndarray:
-        return self.below(middle + radius) - self.below(middle - radius)
-
 
 def reach_of(bounds_s: tuple[float, float], hop_s: float) -> float:
     """The feature for the width of the search."""
@@ -91,15 +91,24 @@ def table(found: list[Candidate], hop_s: float, names: tuple[str, ...] = FEATURE
     for row, (*_, features) in zip(rows, found, strict=True):
         row[_columns(names, tuple(features))] = np.fromiter(features.values(), np.float32, len(features))
     delay, sigma = np.array([each[:2] for each in found]).T / hop_s
-    agree = np.abs(delay[:, None] - delay) < _AGREEING_HOPS
-    rows[:, _columns(names, ("sigma", "agreeing", "doubled"))] = np.column_stack(
-        [
-            np.log(np.clip(sigma, 1e-5, 10)),
-            np.log(agree.sum(axis=1)),
-            (agree @ rows[:, _columns(names, _METHODS)] > 0).sum(axis=1) / 2,
-        ]
-    )
+    _compare(delay.copy(), sigma.copy(), _columns(names, _METHODS), _columns(names, _COMPARED), rows)
     return rows[:, :-1]
+
+
+@kernel
+def _compare(delay: np.ndarray, sigma: np.ndarray, methods: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> None:
+    """Fill in each candidate's sigma, and how many candidates and how many methods agree with it."""
+    for row in range(len(rows)):
+        agreeing = doubled = 0
+        for other in range(len(rows)):
+            agreeing += abs(delay[row] - delay[other]) < _AGREEING_HOPS
+        for method in methods:
+            for other in range(len(rows)):
+                if rows[other, method] > 0 and abs(delay[row] - delay[other]) < _AGREEING_HOPS:
+                    doubled += 1
+                    break
+        rows[row, columns[0]] = math.log(min(max(sigma[row], 1e-5), 10))
+        rows[row, columns[1]], rows[row, columns[2]] = math.log(agreeing), doubled / 2
 
 
 @cache
@@ -135,11 +144,9 @@ def choose(
     posterior = Posterior(centre, np.exp(log_scale.ravel(), dtype=float), np.exp(log_mass.ravel(), dtype=float) + 1e-30)
 
     same = min(_SAME_HOPS, _SAME_SHARE * (bounds_s[1] - bounds_s[0]) / hop_s + 1e-9)
-    answers, left = list[Lag](), posterior
-    while not answers or (len(answers) < 6 and left.mass.sum() > _LEAST_PROBABILITY):
-        middle, sigma = _likeliest(left, same)
-        answers.append(Lag(middle * hop_s, sigma * hop_s, float(left.within(middle, np.array(3 * sigma)))))
-        left = left._replace(mass=left.mass * (np.abs(left.centre - middle) > 3 * sigma))
+    rows = np.empty((_MOST_ANSWERS, 3))
+    count = _answers(centre, posterior.scale, posterior.mass.copy(), same, rows)
+    answers = [Lag(middle * hop_s, sigma * hop_s, probability) for middle, sigma, probability in rows[:count].tolist()]
     others = sorted(
         (lag for lag in answers[1:] if lag.probability > _LEAST_PROBABILITY), key=lambda lag: -lag.probability
     )
@@ -151,13 +158,66 @@ def choose(
     return ChosenDelay(*answers[0], tuple(others), density, float(posterior.mass.sum()))
 
 
-def _likeliest(posterior: Posterior, same: float) -> tuple[float, float]:
-    """The best candidate of the heaviest cluster, and a sigma that covers that cluster's spread, both in hops."""
-    centre, scale, mass = posterior
-    apart = np.abs(centre[:, None] - centre)
-    cluster = mass * (apart[((apart < same) @ (mass / (1 + scale / same))).argmax()] < same)
-    middle = float(centre[(np.sqrt(np.hypot(apart, scale)) @ cluster).argmin()])
-    own = cluster > 1e-4 * cluster.max()
-    covered = Posterior(centre[own], scale[own], cluster[own] / cluster[own].sum()).within(middle, _RADII)
-    most, nearly_all = np.interp([0.9, 0.975], covered, _RADII)
-    return middle, float(max(most / 1.645, nearly_all / 3))
+@kernel
+def _answers(centre: np.ndarray, scale: np.ndarray, mass: np.ndarray, same: float, out: np.ndarray) -> int:
+    """Take the heaviest cluster from `mass` again and again, as rows of lag, sigma and probability. Return how many.
+
+    The lag is the cluster's most central candidate, and the sigma covers the cluster's spread.
+    """
+    cluster = np.empty(len(mass))
+    for count in range(len(out)):
+        heaviest, most, left = 0, -1.0, 0.0
+        for at in range(len(mass)):
+            weight, left = 0.0, left + mass[at]
+            for other in range(len(mass)):
+                weight += mass[other] / (1 + scale[other] / same) * (abs(centre[at] - centre[other]) < same)
+            if weight > most:
+                heaviest, most = at, weight
+        if count and left <= _LEAST_PROBABILITY:
+            return count
+        total, middle, least = 0.0, centre[heaviest], np.inf
+        for at in range(len(mass)):
+            cluster[at] = mass[at] * (abs(centre[at] - centre[heaviest]) < same)
+            total += cluster[at]
+        for at in range(len(mass)):
+            cost = 0.0
+            for other in range(len(mass)):
+                cost += cluster[other] * math.sqrt(math.sqrt((centre[at] - centre[other]) ** 2 + scale[other] ** 2))
+            if cost < least:
+                middle, least = centre[at], cost
+        sigma = max(
+            _radius(centre, scale, cluster, middle, 0.9 * total) / 1.645,
+            _radius(centre, scale, cluster, middle, 0.975 * total) / 3,
+        )
+        out[count, 0], out[count, 1], out[count, 2] = (
+            middle,
+            sigma,
+            _within(centre, scale, mass, middle, 3 * sigma, 0.0),
+        )
+        for at in range(len(mass)):
+            mass[at] *= abs(centre[at] - middle) > 3 * sigma
+    return len(out)
+
+
+@kernel
+def _within(centre: np.ndarray, scale: np.ndarray, mass: np.ndarray, lag: float, radius: float, least: float) -> float:
+    """The mass within a radius of a lag, of the components that weigh more than `least`."""
+    total = 0.0
+    for at in range(len(mass)):
+        if mass[at] > least:
+            above, below = (centre[at] - lag - radius) / scale[at], (centre[at] - lag + radius) / scale[at]
+            total += mass[at] * (1 / (1 + math.exp(above)) - 1 / (1 + math.exp(below)))
+    return total
+
+
+@kernel
+def _radius(centre: np.ndarray, scale: np.ndarray, mass: np.ndarray, lag: float, wanted: float) -> float:
+    """The radius about a lag that holds the wanted mass, to 0.1%, by bisection of its logarithm."""
+    low, high = _LEAST_RADIUS, float(_MOST_RADIUS)
+    for _ in range(14):
+        radius = math.sqrt(low * high)
+        if _within(centre, scale, mass, lag, radius, 1e-4 * wanted) < wanted:
+            low = radius
+        else:
+            high = radius
+    return high

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft
 
+from stenella.compiled import kernel
 from stenella.delays import ambiguity, baseband, features
 from stenella.delays.ambiguity import LOOSE, REACH, SHAPE, STRETCH_SIGMA, WHOLE, Ambiguity, Match
-from stenella.delays.baseband import PER_HOP, Baseband, Carrier, phasors, power_of
+from stenella.delays.baseband import PER_HOP, Baseband, Carrier
 from stenella.delays.chooser import Candidate, Features, reach_of
 from stenella.delays.gcc import around_zero
 from stenella.delays.multipath import precursors, unechoed
+from stenella.delays.phasors import phasor, phasors, power, power_of
 from stenella.delays.pooling import Pool, pool_of, pooled_peaks, richness
 from stenella.dsp import best_run
 from stenella.records import Channel, Contour
@@ -22,7 +24,10 @@ _MARGIN_HOPS = 16  # around the contour: room for the lags searched, and for a d
 _GATE_HOPS = 2  # by which the template outlasts the contour
 _PRECURSOR_HOPS = 32  # the earliest that a direct path is sought before its echo: 128 ms for dolphins
 _NARROW_BINS = 10  # the deviation of a contour that resolves all but the nearest echoes
-_SHARP = 0.1  # baseband samples: 0.05 ms for dolphins
+# The sigma of a ridge that needs no help, in baseband samples: 0.05 ms for dolphins on a short pair, which measures a
+# bearing, and 0.3 ms once hydrophones are 75 m apart, where echoes and Doppler make the greater error.
+_SHARP, _SHARP_IF_FAR, _FAR_REACH = 0.1, 0.6, math.log(12.5)
+_PLAIN_RISE, _SAME_ONSET = 1.2, 3  # nepers; baseband samples
 _PASSED = 0.75  # the share of white noise that `_passband` lets through
 _GROUPS = {"still": WHOLE, "moving": WHOLE, "loose": LOOSE, "shape": SHAPE}
 
@@ -40,6 +45,8 @@ class TonalTemplate:
     wave: np.ndarray  # their baseband, filtered, and back on the carrier
     by_hop: np.ndarray  # (hop, sample) the whole excerpt's baseband, unfiltered, with noise of unit power
     noise: float
+    power: np.ndarray  # (hop,) of `by_hop`
+    onset: tuple[int, float]  # as `features.onset` gives it
     features: Features
 
     @cached_property
@@ -71,7 +78,10 @@ def cut_template(channel: Channel, contour: Contour) -> TonalTemplate:
         "richness": math.log1p(richness(contour, channel)),
     }
     by_hop = wide.reshape(hops, PER_HOP) / np.float32(math.sqrt(noise))
-    return TonalTemplate(contour, middle_s, excerpt, carrier, lines, blocks, wave, by_hop, noise, own_features)
+    levels, onset = power_of(by_hop).mean(axis=1), features.onset(by_hop, blocks)
+    return TonalTemplate(
+        contour, middle_s, excerpt, carrier, lines, blocks, wave, by_hop, noise, levels, onset, own_features
+    )
 
 
 def candidates(
@@ -80,11 +90,12 @@ def candidates(
     """Every candidate for the delay near one lag, with what the chooser needs to weigh it."""
     excerpt = baseband.cut(other, template.excerpt.start_s + near_s, template.excerpt.hops)
     sample_s = other.hop_s / PER_HOP
-    lags_s = excerpt.start_s - template.excerpt.start_s + sample_s * np.arange(-REACH, REACH + 1)
-    allowed = (lags_s > bounds_s[0] - sample_s) & (lags_s < bounds_s[1] + sample_s)
-    allowed[[0, 1, -2, -1]] = False
-    if not (allowed.any() and excerpt.samples.any() and template.wave.any()):
+    low, high = ((edge_s - excerpt.start_s + template.excerpt.start_s) / sample_s + REACH for edge_s in bounds_s)
+    low, high = max(math.floor(low), 2), min(math.ceil(high), 2 * REACH - 2)
+    if low > high or not (excerpt.spectra[1:9].any() and template.wave.any()):
         return []
+    allowed = np.zeros(2 * REACH + 1, bool)
+    allowed[low : high + 1] = True
     match = _TonalMatch(template, excerpt, allowed, reach_of(bounds_s, other.hop_s))
     found = [
         *match.on_the_ridge(),
@@ -122,20 +133,18 @@ class _TonalMatch:
         self.best = best = self.moving if self.moving.height > 1.02 * self.still.height else self.still
 
         # The other's baseband as it lies under the template's at the best match.
-        by_hop = (np.roll(wave, -round(best.lag)) * tone.conj()).reshape(-1, PER_HOP) / np.float32(math.sqrt(noise))
-        by_hop[blocks] *= phasors(
-            freq * (best.lag + best.stretch * self.surface.time) - (freq - band_freq) * round(best.lag)
-        )[:, None]
-        own_power, power = power_of(template.by_hop).mean(axis=1), power_of(by_hop).mean(axis=1) / _PASSED
-        own_snr, snr = (max(float(each[blocks].mean()) - 1, 0.02) for each in (own_power, power))
+        by_hop, levels, turns = np.empty_like(template.by_hop), np.empty_like(template.power), np.zeros(own.hops)
+        turns[blocks] = freq * (best.lag + best.stretch * self.surface.time) - (freq - band_freq) * round(best.lag)
+        _align(wave, tone.copy(), round(best.lag), turns, noise, by_hop, levels)
+        own_snr, snr = (max(float(each[blocks].sum()) / len(freq) - 1, 0.02) for each in (template.power, levels))
         self.louder = math.sqrt(snr * noise / (own_snr * template.noise))
         self.clean = math.sqrt(snr / (snr + 1))  # the height of a match that only noise spoils
-        (own_onset, own_rise), (onset, rise) = (features.onset(each, blocks) for each in (template.by_hop, by_hop))
+        (own_onset, own_rise), (onset, rise) = template.onset, features.onset(by_hop, blocks)
         self.onset_lag = round(best.lag) + onset - own_onset
         self.features = {
             "rise": min(own_rise, rise),
             **template.features,
-            **features.of_levels(own_power, power, blocks),
+            **features.of_levels(template.power, levels, blocks),
             **features.of_phases(template.by_hop[blocks], by_hop[blocks]),
             "tonal": 1,
             "reach": reach,
@@ -180,7 +189,8 @@ class _TonalMatch:
 
     def pooled(self) -> Iterator[Candidate]:
         """Candidates from all of the call's cells, when the ridge alone is not sharp and there is more to be had."""
-        sharp = self.best.sigma < _SHARP and self.best.height > 0.55 * self.clean
+        enough = _SHARP_IF_FAR if self.features["reach"] > _FAR_REACH else _SHARP
+        sharp = self.best.sigma < enough and self.best.height > 0.55 * self.clean
         promising = self.features["richness"] > 0.3 or self.features["snr"] > math.log(20)
         if sharp or not promising or not self.template.pool:
             return
@@ -199,6 +209,8 @@ class _TonalMatch:
         best, hops = self.best, self.excerpt.hops
         if not (best.snr > 12 and 0.3 < best.height / self.clean < 0.93):
             return
+        if self.features["rise"] > _PLAIN_RISE and abs(self.onset_lag - best.lag) <= _SAME_ONSET:
+            return  # the call plainly begins at this lag, so nothing came before
         duration_s = hops * PER_HOP * self.sample_s
         first = math.floor(self.template.contour.freq_hz.min() * duration_s) - hops  # two bins to spare on each side
         count = min(
@@ -209,8 +221,9 @@ class _TonalMatch:
         own, lines = self.template.lines[skip : skip + count], self.lines[skip : skip + count]
         lines = baseband.unstretch(lines, self.template.carrier.first + skip, best.stretch, self.middle)
         aligned = lines * own.conj() * phasors(np.arange(len(own)) * (best.lag / (hops * PER_HOP)))
-        spectra = np.stack([aligned, power_of(own) * self.louder, power_of(lines) / self.louder])
-        cross, *doubles = np.abs(fft.ifft(spectra, 2 * len(own)))
+        spectra = np.zeros((4, 2 * len(own)), np.complex64)  # four transforms run side by side, and three do not
+        spectra[:3, : len(own)] = aligned, power_of(own) * self.louder, power_of(lines) / self.louder
+        cross, *doubles = np.abs(fft.ifft(spectra, overwrite_x=True)[:3])
         reach = min(_PRECURSOR_HOPS, hops // 2 - 1) * len(cross) // hops
         step_s = duration_s / len(cross)
         for each in precursors(around_zero(cross, reach), *(double[: reach + 1] for double in doubles)):
@@ -244,7 +257,7 @@ class _TonalMatch:
             "from_best": math.asinh(abs(match.lag - self.best.lag) * 10),
             "from_moving": math.asinh(abs(match.lag - self.moving.lag) * 10),
         }
-        return Candidate(self._delay_s(match.lag), match.sigma * self.sample_s, self.features | own | more)
+        return Candidate(self._delay_s(match.lag), match.sigma * self.sample_s, {**self.features, **own, **more})
 
 
 def _matches(surface: Ambiguity, allowed: np.ndarray) -> list[tuple[str, Match]]:
@@ -257,7 +270,23 @@ def _matches(surface: Ambiguity, allowed: np.ndarray) -> list[tuple[str, Match]]
     return matches
 
 
+@lru_cache(maxsize=128)
 def _passband(size: int) -> np.ndarray:
     """Flat over the middle 60% of the baseband and then falling, so that lags between samples can be interpolated."""
     edge = np.clip(np.abs(fft.fftfreq(size).astype(np.float32)) * 5 - 1.5, 0, 1)
     return 0.5 + 0.5 * np.cos(np.pi * edge)
+
+
+@kernel
+def _align(
+    wave: np.ndarray, tone: np.ndarray, lag: int, turns: np.ndarray, noise: float, out: np.ndarray, levels: np.ndarray
+) -> None:
+    """Advance a wave, take off its carrier and turn each hop. Give it by hop, and each hop's power over the noise."""
+    for hop in range(len(out)):
+        turn, total = phasor(turns[hop]) * (1 / math.sqrt(noise)), 0.0
+        for at in range(PER_HOP):
+            index = hop * PER_HOP + at
+            source = index + lag - (len(wave) if index + lag >= len(wave) else 0)
+            out[hop, at] = wave[source] * tone[index].conjugate() * turn
+            total += power(out[hop, at])
+        levels[hop] = total / (PER_HOP * _PASSED)

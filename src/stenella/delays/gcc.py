@@ -19,7 +19,7 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import fft
 
-from stenella.delays.baseband import phasors
+from stenella.delays.phasors import phasors
 from stenella.records import Curve, Delay
 
 Weighting = Literal["xcorr", "phat", "scot", "roth", "ml"]

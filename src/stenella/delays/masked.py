@@ -20,9 +20,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from stenella.delays.ambiguity import MOST_STRETCH, STRETCH_SIGMA
-from stenella.delays.baseband import phasors, power_of, samples_from
+from stenella.delays.baseband import samples_from
 from stenella.delays.chooser import Candidate, Features, reach_of
 from stenella.delays.gcc import parabolic_peak
+from stenella.delays.phasors import phasors, power_of
 from stenella.delays.sliding import peaks
 from stenella.dsp import hann, stft
 from stenella.records import Channel

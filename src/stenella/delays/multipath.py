@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from stenella.delays.baseband import PER_HOP, Carrier, demodulate, phasors, power_of, wiener_filter
+from stenella.delays.baseband import PER_HOP, Carrier, demodulate, wiener_filter
 from stenella.delays.gcc import parabolic_peak
+from stenella.delays.phasors import phasors, power_of
 
 _LEAST_EXCESS = 0.12  # of the best peak
 _LEAST_CLEARANCE = 2  # times the correlation's noise

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from stenella.delays.baseband import Baseband, power_of, unstretch
+from stenella.compiled import kernel
+from stenella.delays.baseband import Baseband, unstretch
 from stenella.delays.gcc import around_zero, parabolic_peak
+from stenella.delays.phasors import power, power_of
 from stenella.delays.sliding import peaks
 from stenella.dsp import hann, istft, stft
 from stenella.records import Channel, Contour
@@ -70,24 +72,21 @@ def pool_of(excerpt: Baseband, contour: Contour) -> Pool | None:
     lowest, highest = np.sort(at)[[len(at) // 200, -1 - len(at) // 200]].tolist()
     first = max((lowest - 1) * excerpt.hops // 2, 1)
     lines = spectrum[first : (highest + 2) * excerpt.hops // 2]
-    return Pool(first, _evened(lines, excerpt.hops, float(power_of(lines).mean())))
+    _even(lines, excerpt.hops, float(power_of(lines).mean()))
+    return Pool(first, lines)
 
 
-def typical_power(power: np.ndarray) -> float:
+def typical_power(powers: np.ndarray) -> float:
     """The mean of exponential noise, from the lower quartile of a sample, which calls hardly move."""
-    sample = np.sort(power[::3, ::7], axis=None)
+    sample = np.sort(powers[::3, ::7], axis=None)
     return float(sample[len(sample) // 4]) / 0.288
 
 
 def lasting_cells(snr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The frames and bins of loud cells with loud neighbours before and after, which leaves out clicks."""
-    loud = snr > _CELL_SNR
-    near = loud.copy()
-    for shift in (1, 2):
-        near[:, shift:] |= loud[:, :-shift]
-        near[:, :-shift] |= loud[:, shift:]
-    frame, at = np.divmod(np.flatnonzero(loud[1:-1] & near[2:] & near[:-2]), snr.shape[1])
-    return frame + 1, at
+    frame, at = np.divmod(np.flatnonzero(snr[1:-1] > _CELL_SNR), snr.shape[1])
+    count = _keep_lasting(snr, frame, at)
+    return frame[:count] + 1, at[:count]
 
 
 def sound_of(cells: np.ndarray, snr: np.ndarray, chosen: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -100,11 +99,12 @@ def sound_of(cells: np.ndarray, snr: np.ndarray, chosen: tuple[np.ndarray, np.nd
 def pooled_peaks(pool: Pool, other: Baseband, reach_s: float, stretch: float, middle: float) -> list[PooledPeak]:
     """The two best peaks of the correlation's envelope, after undoing a stretch about a share `middle` of the way."""
     lines = unstretch(other.band(pool.first, len(pool.lines)), pool.first, stretch, middle)
-    cross = _evened(lines, other.hops, 0.1) * pool.lines.conj()
-    size = fft.next_fast_len(2 * len(cross))
-    step_s = other.hops * other.channel.hop_s / size
-    envelope = np.abs(around_zero(fft.ifft(cross, size, norm="forward"), math.ceil(reach_s / step_s)))
-    noise = float(np.vdot(cross, cross).real) + 1e-30
+    _even(lines, other.hops, 0.1)
+    # Only lags near zero are wanted, and for those, neighbouring lines can be added before the transform.
+    added = max(int(other.hops * other.channel.hop_s / (8 * reach_s)), 1)
+    cross = np.zeros(fft.next_fast_len(2 * (len(lines) // added + 1)), np.complex64)
+    noise, step_s = _add_cross(lines, pool.lines, added, cross), other.hops * other.channel.hop_s / (added * len(cross))
+    envelope = np.abs(around_zero(fft.ifft(cross, norm="forward"), math.ceil(reach_s / step_s)))
     tops = [at for at in peaks(envelope, 3, 2) if 0 < at < len(envelope) - 1 and envelope[at] > 0]
     found = []
     for at in tops[:2]:
@@ -116,7 +116,39 @@ def pooled_peaks(pool: Pool, other: Baseband, reach_s: float, stretch: float, mi
     return found
 
 
-def _evened(lines: np.ndarray, hops: int, floor: float) -> np.ndarray:
-    """Divided by their level over two bins, so that the frequencies at which a call lingers do not rule."""
-    level = np.sqrt(np.add.reduceat(power_of(lines), np.arange(0, len(lines), hops)) / hops + np.float32(floor + 1e-30))
-    return lines * np.repeat(1 / level, hops)[: len(lines)]
+@kernel
+def _keep_lasting(snr: np.ndarray, frames: np.ndarray, bins: np.ndarray) -> int:
+    """Move the lasting ones among these cells, whose frames count from the second, to the front. Return how many."""
+    count = 0
+    for cell in range(len(frames)):
+        frame, at, before, after = frames[cell], bins[cell], False, False
+        for near in range(max(at - 2, 0), min(at + 3, snr.shape[1])):
+            before, after = before or snr[frame, near] > _CELL_SNR, after or snr[frame + 2, near] > _CELL_SNR
+        if before and after:
+            frames[count], bins[count] = frame, at
+            count += 1
+    return count
+
+
+@kernel
+def _even(lines: np.ndarray, hops: int, floor: float) -> None:
+    """Divide lines by their level over two bins, so that the frequencies at which a call lingers do not rule."""
+    for start in range(0, len(lines), hops):
+        part, total = lines[start : start + hops], 0.0
+        for at in range(len(part)):
+            total += power(part[at])
+        gain = np.float32(1 / math.sqrt(total / hops + floor + 1e-30))
+        for at in range(len(part)):
+            part[at] *= gain
+
+
+@kernel
+def _add_cross(lines: np.ndarray, own: np.ndarray, added: int, out: np.ndarray) -> float:
+    """Add up the cross-spectrum in runs of `added` lines, and return its energy."""
+    energy = 1e-30
+    for run in range(-(-len(lines) // added)):
+        for at in range(run * added, min((run + 1) * added, len(lines))):
+            product = lines[at] * own[at].conjugate()
+            out[run] += product
+            energy += power(product)
+    return energy

@@ -32,13 +32,25 @@ def slide(contour: Contour, channel: Channel, low_s: float, high_s: float) -> Cu
 
 def peaks(score: np.ndarray, count: int, apart: int = _PEAK_HOPS) -> list[int]:
     """The highest local maxima that are more than `apart` samples from any higher one, highest first."""
-    left = score.astype(np.float32)
-    left[1:][score[1:] < score[:-1]] = left[:-1][score[:-1] < score[1:]] = -np.inf
-    found: list[int] = []
-    while len(found) < count and left[index := int(left.argmax())] > -np.inf:
-        found.append(index)
-        left[max(index - apart, 0) : index + apart + 1] = -np.inf
-    return found
+    found = np.empty(count, np.int64)
+    return found[: _peaks(np.ascontiguousarray(score, np.float32), apart, found)].tolist()
+
+
+@kernel
+def _peaks(score: np.ndarray, apart: int, found: np.ndarray) -> int:
+    for count in range(len(found)):
+        best, height = -1, np.float32(-np.inf)
+        for at in range(len(score)):
+            if score[at] > height and score[at] >= max(score[max(at - 1, 0)], score[min(at + 1, len(score) - 1)]):
+                free = True
+                for earlier in range(count):
+                    free &= abs(at - found[earlier]) > apart
+                if free:
+                    best, height = at, score[at]
+        if best < 0:
+            return count
+        found[count] = best
+    return len(found)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft, signal
 
 from stenella import simulation as sim
-from stenella.delays.baseband import phasors
+from stenella.delays.phasors import phasors
 from stenella.dsp import hann, istft, stft
 from stenella.records import Contour
 from stenella.simulation import log_uniform
