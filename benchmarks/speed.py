@@ -20,6 +20,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import soundfile
 from calls import grid
 from scipy import fft
@@ -70,7 +71,14 @@ def jobs(size):
     )
     delays = truth / "delays.csv"
     yield sound, ("locate", delays, "--array", array), lambda: stenella.locate(delays, new(), array=array)
-    yield sound, ("convert", results, "--to", "silbido"), lambda: stenella.convert(results, "silbido", new())
+    for to in ("raven", "silbido", "rocca-stats", "artwarp", "clips", "parquet"):
+        yield sound, ("convert", results, "--to", to), lambda to=to: stenella.convert(results, to, new())
+    yield sound, ("summarize", results), lambda: stenella.summarize(results, new())
+    yield sound, ("catalog", results), lambda: stenella.catalog(results)
+    moorings = new(".csv")
+    places_m = np.random.default_rng(0).uniform(-1000, 1000, (5 * size, 2))
+    pd.DataFrame(places_m, columns=["x", "y"]).assign(depth=100).to_csv(moorings, index_label="name")
+    yield f"{5 * size} hydrophones", ("plan", "--array", moorings), lambda: stenella.plan(moorings, new())
     contours = truth / "contours.csv"
     yield sound, ("score", results, "--truth", contours), lambda: stenella.score(results, contours)
     yield pairs, ("dataset", 2, "--examples", 10 * size), lambda: stenella.dataset(2, new(), examples=10 * size)
@@ -91,10 +99,11 @@ def commands():
     rows = {}
     for size in (1, 6):
         for given, words, call, *piped in jobs(size):
-            output = ("-o", new(".onnx" * (words[0] == "train"))) * (words[0] != "score")
+            output = ("-o", new(".onnx" * (words[0] == "train"))) * (words[0] not in ("score", "catalog"))
             in_shell_s = command_s(*words, *output, stdin=piped[0].open("rb") if piped else None)
             times = f"{in_shell_s:.1f} | {function_s(call, 2 if size == 1 else 1):.2f}"  # the first call imports
-            rows.setdefault(words[0], [f"`{words[0]}`", given]).append(times)
+            name = f"convert --to {words[-1]}" if words[0] == "convert" else words[0]
+            rows.setdefault(name, [f"`{name}`", given]).append(times)
     rows["demo"] = [
         "`demo`",
         "",

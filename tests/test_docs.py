@@ -18,5 +18,13 @@ def test_the_examples_run(page, manual):
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)
 def test_links_and_pictures_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)", prose)
+    targets = [(page.parent / (name or page.name), anchor) for name, anchor in links]
+    assert [f"{path.name}#{anchor}" for path, anchor in targets if not leads_somewhere(path, anchor)] == []
+
+
+def leads_somewhere(path, anchor):
+    if not (anchor and path.exists()):
+        return path.exists()
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return anchor in {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

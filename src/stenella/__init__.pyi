@@ -1,4 +1,5 @@
 from .errors import StenellaError as StenellaError
+from .errors import StenellaWarning as StenellaWarning
 from .evaluation.scoring import score as score
 from .pages.notebook import Results as Results
 from .pages.notebook import Summary as Summary
@@ -10,6 +11,8 @@ from .pipeline.demo import demo as demo
 from .pipeline.info import info as info
 from .pipeline.live import live as live
 from .pipeline.localization import locate as locate
+from .pipeline.plan import Plan as Plan
+from .pipeline.plan import plan as plan
 from .pipeline.review import view as view
 from .pipeline.run import run as run
 from .pipeline.summary import summarize as summarize
@@ -24,5 +27,3 @@ from .whistles import trace as trace
 from .whistles import track_peaks as track_peaks
 
 __version__: str
-from .pipeline.plan import Plan as Plan
-from .pipeline.plan import plan as plan

@@ -1,6 +1,9 @@
 """The viewer, driven in a browser."""
 
+import numpy as np
+import pandas as pd
 import pytest
+import soundfile
 
 import stenella
 from stenella.results.verdicts import read_verdicts
@@ -16,6 +19,10 @@ MIDDLE = """(path) => {
 def settled(page):
     expect(page.locator("#lanes")).to_have_attribute("aria-busy", "false")
     return page.evaluate("state.time_s")
+
+
+def middle_of(box):
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 def test_zoom_choose_a_call_judge_it_and_restart(results, page):
@@ -46,6 +53,10 @@ def test_zoom_choose_a_call_judge_it_and_restart(results, page):
         expect(page.locator("#call .curve")).to_have_count(4)
         expect(page.locator("#call .hyperbola")).to_have_count(3)
         expect(page.locator("#position")).to_contain_text("East")
+        for _ in range(6):
+            page.locator("#call").get_by_label("Zoom in").click()
+        water, ring = (page.locator(f"#call .{name}").first.bounding_box() for name in ("water", "ring"))
+        assert middle_of(ring) == pytest.approx(middle_of(water), abs=2)  # the map zooms towards the call
 
         page.get_by_label("Speed").select_option("0.25")
         with page.expect_response("**/api/sound*speed=0.25*") as sound:
@@ -86,3 +97,38 @@ def test_a_sample_is_reviewed_with_one_key_each(results, page):
         page.goto("about:blank")
 
     assert [each.answer for each in read_verdicts(results.folder)] == ["whistle", "noise", "unsure"]
+
+
+def test_a_duty_cycle_is_browsed_without_landing_in_its_gaps(page, tmp_path):
+    """Three hourly files of 6 s, with two marked sounds in each, and a file with no date."""
+    names = [f"buoy_20240501T{hour}0000Z.wav" for hour in (10, 11, 12)]
+    (tmp_path / "card").mkdir()
+    for seed, name in enumerate([*names, "other.wav"]):
+        soundfile.write(tmp_path / "card" / name, np.random.default_rng(seed).normal(0, 0.02, 6 * 32_000), 32_000)
+    marks = [(name, start_s, start_s + 0.4, 6000, 9000) for name in names for start_s in (1, 4)]
+    pd.DataFrame(marks, columns=["file", "start_s", "end_s", "low_hz", "high_hz"]).to_csv(tmp_path / "marks.csv")
+    results = stenella.run(tmp_path / "card", tmp_path / "results", contours=tmp_path / "marks.csv", workers=1)
+
+    with stenella.view(results, browser=False) as viewer:
+        page.goto(viewer.url)
+        settled(page)
+        strip = page.locator("#overview").bounding_box()
+        page.mouse.click(strip["x"] + 0.56 * strip["width"], strip["y"] + 15)  # minutes after the second file
+        start_s, end_s = settled(page)
+        assert start_s < 3601 < end_s
+
+        page.keyboard.press(".")  # the first call in view, though it lies before the middle
+        expect(page.locator("#call h2")).to_have_text("Call 3")
+        shown = page.locator("#call .note").first.inner_text().split(" · ")[1]
+        page.keyboard.press("0")
+        page.get_by_label("Go to a time").fill(shown)
+        page.keyboard.press("Enter")
+        assert np.mean(settled(page)) == pytest.approx(3601, abs=0.1)
+
+        page.keyboard.press("Escape")
+        page.get_by_label("Speed").select_option("0.125")
+        page.keyboard.press("Space")
+        expect(page.locator("#play")).to_have_text("Stop")
+        page.get_by_label("Recording", exact=True).select_option(label="other (0 calls)")
+        expect(page.locator("#play")).to_have_text("Play", timeout=20_000)  # left alone, it would play for a minute
+        page.goto("about:blank")

@@ -142,3 +142,9 @@ def test_a_config_file_may_give_the_start(star, tmp_path, command):
 
     assert command("locate", tmp_path / "delays.csv", "--config", tmp_path / "a.toml", "-o", tmp_path / "out")[0] == 0
     assert stenella.load(tmp_path / "out").positions["time"].str.startswith("2024-06-30T14:05").all()
+
+
+def test_a_sound_speed_without_an_array_is_noted(audio, tmp_path):
+    notes = stenella.run(audio, tmp_path / "results", sound_speed=1520).run["notes"]
+
+    assert "--sound-speed has no effect without --array: nothing was located." in notes

@@ -8,7 +8,7 @@ import soundfile
 import stenella
 from stenella import Contour, StenellaError
 from stenella import simulation as sim
-from stenella.results.verdicts import Verdict, save_verdict
+from stenella.results.verdicts import ReviewLog, Verdict
 from stenella.whistles import learned
 
 onnx = pytest.importorskip("onnx")
@@ -32,11 +32,14 @@ def site(tmp_path):
     shapes = [sim.random_contour(rng, shape="arch", duration_s=(0.5, 0.7), band_hz=(6000, 13_000)) for _ in range(8)]
     whistles = [sim.scale_contour(shape, start_s=4 * number + 1) for number, shape in enumerate(shapes)]
     (tmp_path / "reviewed").mkdir()
+    log = ReviewLog(tmp_path / "reviewed")
     for answer, contours in (("whistle", whistles), ("noise", [squeak(4 * number + 3) for number in range(8)])):
         for contour in contours:
             sound = sim.sound_of(sim.make_voice(contour, rng, fading_db=2), RATE)
             sim.mix_in(samples, *sound, sim.gain_for_snr(samples, RATE, contour, 14))
-            save_verdict(tmp_path / "reviewed", Verdict(answer, contour, tmp_path / "bay.wav", 1, "", False, ""))
+            log.commit(
+                "verdict", {log.last_number + 1: Verdict(answer, contour, tmp_path / "bay.wav", 1, "", False, "")}
+            )
     soundfile.write(tmp_path / "bay.wav", samples, RATE, "FLOAT")
     soundfile.write(tmp_path / "first.wav", samples[: 2 * RATE], RATE, "FLOAT")
     first = {"whistle": 1, "time_s": whistles[0].time_s, "freq_hz": whistles[0].freq_hz}

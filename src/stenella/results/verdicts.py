@@ -184,12 +184,6 @@ def read_verdicts(folder: str | Path) -> list[Verdict]:
     return [each for each in verdicts if each.answer]
 
 
-def save_verdict(folder: Path, verdict: Verdict) -> None:
-    """Add one verdict to a folder's log."""
-    log = ReviewLog(folder)
-    log.commit("verdict", {log.last_number + 1: verdict})
-
-
 def found_audio(folder: Path, path: str, relative_path: str) -> Path:
     """Where the audio was, unless it has moved together with the results."""
     moved = folder / relative_path
