@@ -16,7 +16,7 @@ def screened(snr):
     """How many of the screen's rectangles each cell lies in."""
     count = np.zeros(snr.shape, int)
     for region in screening.regions(snr, MODEL):
-        count[region] += 1
+        count[region.frames, region.bins] += 1
     return count
 
 

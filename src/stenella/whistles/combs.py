@@ -68,10 +68,10 @@ def _match(snr: np.ndarray, frame: np.ndarray, bins: np.ndarray, bounds: np.ndar
                 notches = _at(spectrum, (tooth - 0.5) * spacing) + _at(spectrum, (tooth + 0.5) * spacing)
                 height = _at(spectrum, tooth * spacing) - notches / 2
                 contrast[tooth] = height / (1 + abs(height) / _FULL_CONTRAST)
-            for kind in range(2):
+            for kind in range(int(number > _HIGHEST_NUMBER[0]), 2):
                 score, run = _best_run(contrast[: teeth + 1], number, _MISSING_COST[kind])
                 better = score - _MARGIN * (out.number[path, kind] == 1) > out.score[path, kind]
-                if number == 1 or (better and number <= _HIGHEST_NUMBER[kind]):
+                if number == 1 or better:
                     out.number[path, kind], out.score[path, kind], out.teeth[path, kind] = number, score, run
 
 

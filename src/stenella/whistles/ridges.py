@@ -14,14 +14,13 @@ import numpy as np
 from stenella import weights
 from stenella.compiled import kernel
 from stenella.records import Channel
-from stenella.whistles.screening import BLOCK_BINS, BLOCK_FRAMES, regions
+from stenella.whistles.screening import BLOCK_BINS, BLOCK_FRAMES, Region, regions
 
 FRAMES_A_ROW = 2
 CELL = 4  # the network answers for cells of this many frames and bins
 # A cell's outputs: 2 rows × 4 bins of ridge logits, then 2 rows × 2 halves each of asinh(slope) and machine logits.
 SLOPE_AT, MACHINE_AT, OUTPUTS = 8, 12, 16
 
-_CHUNK_FRAMES, _CONTEXT_FRAMES = 2048, 48
 _WEAKEST_LOGIT = -2.6
 
 
@@ -56,32 +55,25 @@ def find_peaks(channel: Channel, model: Path, screen: Path | None = None) -> Pea
     """Peaks across frequency of the ridge evidence, in the regions that the `screen` passes, or everywhere."""
     snr, first_bin = picture(channel)
     found = [np.empty((5, 0))]
-    for frames, bins in regions(snr, screen) if screen else [(slice(0, None), slice(0, None))]:
-        if (part := snr[frames, bins]).shape[1] > 1:
-            corner = np.array([[frames.start // FRAMES_A_ROW], [first_bin + bins.start], [0], [0], [0]])
-            found.append(_peaks_in(part, model) + corner)
+    found += [_peaks_in(snr, each, model) for each in regions(snr, screen) if each.bins.start + 1 < snr.shape[1]]
     peaks = np.concatenate(found, axis=1)
-    row, *rest = peaks.take(np.lexsort(peaks[1::-1]), axis=1)
-    return Peaks(row.astype(np.int64), *rest)
+    row, bins, *rest = peaks.take(np.lexsort(peaks[1::-1]), axis=1)
+    return Peaks(row.astype(np.int64), first_bin + bins, *rest)
 
 
-def _peaks_in(snr: np.ndarray, model: Path) -> np.ndarray:
-    """The columns of `Peaks` for one part of the picture: (5, peak)."""
-    network, rows = weights.session(model), (len(snr) + 1) // FRAMES_A_ROW
-    chunks = max(round(len(snr) / _CHUNK_FRAMES), 1)
-    stride = _rounded_up(math.ceil(len(snr) / chunks), BLOCK_FRAMES)
-    found = []
-    for start in range(0, len(snr), stride):
-        begin = max(start - _CONTEXT_FRAMES, 0)
-        part = compress(snr[begin : start + stride + _CONTEXT_FRAMES])
-        image = np.zeros((1, 1, _rounded_up(len(part), BLOCK_FRAMES), _rounded_up(part.shape[1], BLOCK_BINS)), "f4")
-        image[0, 0, : len(part), : part.shape[1]] = part
-        cells = network.run(None, {"level": image})[0][0]
-        first_row, stop_row = (start - begin) // FRAMES_A_ROW, min(start + stride, 2 * rows) - begin
-        peaks = np.empty((5, stride * (snr.shape[1] // 4 + 1)))
-        count = _pick(cells, first_row, stop_row // FRAMES_A_ROW, snr.shape[1], peaks)
-        found.append(peaks[:, :count] + np.array([[begin // FRAMES_A_ROW], [0], [0], [0], [0]]))
-    return np.concatenate(found, axis=1)
+def _peaks_in(snr: np.ndarray, region: Region, model: Path) -> np.ndarray:
+    """The columns of `Peaks` for one region of the picture: (5, peak)."""
+    part, begin = compress(snr[region.seen_frames, region.bins]), region.seen_frames.start
+    image = np.zeros((1, 1, _rounded_up(len(part), BLOCK_FRAMES), _rounded_up(part.shape[1], BLOCK_BINS)), "f4")
+    image[0, 0, : len(part), : part.shape[1]] = part
+    cells = weights.session(model).run(None, {"level": image})[0][0]
+    first_row = (region.frames.start - begin) // FRAMES_A_ROW
+    stop_row = (min(region.frames.stop, len(snr) + 1) - begin) // FRAMES_A_ROW
+    peaks = np.empty((5, (stop_row - first_row) * (part.shape[1] // 2 + 1)))
+    count = _pick(cells, first_row, stop_row, part.shape[1], peaks)
+    peaks[0, :count] += begin // FRAMES_A_ROW
+    peaks[1, :count] += region.bins.start
+    return peaks[:, :count]
 
 
 def _rounded_up(count: int, block: int) -> int:
