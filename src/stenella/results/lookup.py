@@ -1,7 +1,7 @@
 """Finding rows: by their names in a table at hand, and by bisection in a file too long to read.
 
-whistles.csv and contours.csv are in order of `whistle`, and delays.csv in order of `call`. The viewer needs a few rows of
-them at every click. In 260 MB of contours, bisection finds 20 in 4 ms, and a filtered scan by Arrow takes 1.4 s.
+whistles.csv and contours.csv are in order of `whistle`, and delays.csv in order of `call`. The viewer needs a few rows
+of them at every click. In 260 MB of contours, bisection finds 20 in 4 ms, and a filtered scan by Arrow takes 1.4 s.
 """
 
 import bisect
