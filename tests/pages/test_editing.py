@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -26,12 +27,8 @@ WHOLE, HARMONIC, BROKEN, MISSED = (
     (2, 2.8, 14_000, 8000),
     (4, 4.5, 7000, 12_000),
 )
-GIVEN = [
-    WHOLE,
-    (2, 2.35, 14_000, 11_375),
-    (2.45, 2.8, 10_625, 8000),
-    (3.2, 3.5, 5000, 5600),
-]  # the last is false
+FALSE = (3.2, 3.5, 5000, 5600)
+GIVEN = [WHOLE, (2, 2.35, 14_000, 11_375), (2.45, 2.8, 10_625, 8000), FALSE]
 
 ON_SCREEN = """([time_s, freq_hz]) => {
   const { plot } = lanes.at({ clientX: 0, clientY: 0 });
@@ -41,7 +38,9 @@ ON_SCREEN = """([time_s, freq_hz]) => {
 
 
 def run(audio, folder, **options):
-    return stenella.run(audio, folder, contours=audio.with_suffix(".csv"), workers=1, **options)
+    """Each given contour stays a call of its own, so that the broken whistle is there for a person to join."""
+    with mock.patch("stenella.exchange.imported.link_harmonics", lambda contours, _: contours):
+        return stenella.run(audio, folder, contours=audio.with_suffix(".csv"), workers=1, **options)
 
 
 @pytest.fixture(scope="module")

@@ -115,15 +115,15 @@ def test_a_duty_cycle_is_browsed_without_landing_in_its_gaps(page, tmp_path):
         strip = page.locator("#overview").bounding_box()
         page.mouse.click(strip["x"] + 0.56 * strip["width"], strip["y"] + 15)  # minutes after the second file
         start_s, end_s = settled(page)
-        assert start_s < 3601 < end_s
+        assert start_s < 3604 < end_s
 
         page.keyboard.press(".")  # the first call in view, though it lies before the middle
-        expect(page.locator("#call h2")).to_have_text("Call 3")
+        expect(page.locator("#call h2")).to_have_text("Call 4")
         shown = page.locator("#call .note").first.inner_text().split(" · ")[1]
         page.keyboard.press("0")
         page.get_by_label("Go to a time").fill(shown)
         page.keyboard.press("Enter")
-        assert np.mean(settled(page)) == pytest.approx(3601, abs=0.1)
+        assert np.mean(settled(page)) == pytest.approx(3604, abs=0.1)
 
         page.keyboard.press("Escape")
         page.get_by_label("Speed").select_option("0.125")

@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 import stenella
+from stenella.pages.report.page import read_content
 
 RATE_HZ = 32_000
 
@@ -73,4 +74,4 @@ def test_audio_whose_name_is_not_utf8_is_found_again(sweeps, tmp_path):
     results = stenella.run(path, tmp_path / "results")
 
     assert results.audio.read(*results.choose(), 0, 1)[0].any()
-    assert "has been moved" not in results.report.read_text(encoding="utf-8")
+    assert read_content(results.report)["scene"]["pictures"][0]["image"]

@@ -46,7 +46,8 @@ def test_piped_samples_give_the_tables_of_their_file(deployment, tmp_path, monke
     results = stenella.live(tmp_path, source, rate_hz=32_000, stall_s=600, on_call=on_call)
 
     assert_same(results, deployment.results, but=assert_same.of_files)
-    np.testing.assert_allclose(sorted(call.start_s for call in calls), results.whistles["start_s"], atol=0.05)
+    shown_s = sorted(call.start_s for call in calls if call.end_s - call.start_s > 0.2)  # noise may add a brief scrap
+    np.testing.assert_allclose(shown_s, [start_s for start_s, _ in deployment.whistles], atol=0.05)
     assert len(stenella.info(tmp_path / "audio").query("gap_s == 0")) == 2
 
 

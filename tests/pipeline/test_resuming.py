@@ -37,7 +37,7 @@ def analysed(monkeypatch):
 
 @posix
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(deployment, tmp_path, python, analysed, assert_same):
-    for point in (("Analysing", 1), ("Analysing", 3), ("Writing tables", 2), ("Writing the report", 1)):
+    for point in (("Analysing", 1), ("Analysing", 3), ("Writing tables", 1), ("Writing the report", 1)):
         assert python("-c", KILLED, deployment.path, tmp_path, *point).returncode == -signal.SIGKILL
 
     results = stenella.run(deployment.path, tmp_path)
@@ -76,7 +76,8 @@ def test_ctrl_c_leaves_the_tables_of_what_was_done(deployment, tmp_path, analyse
 
     with pytest.raises(KeyboardInterrupt):
         stenella.run(deployment.path, tmp_path, progress=interrupt)
-    partial = stenella.load(tmp_path)
+    with pytest.warns(stenella.StenellaWarning, match="has not finished"):
+        partial = stenella.load(tmp_path)
     assert (partial.run["complete"], partial.effort["end_s"].tolist(), len(partial.whistles)) == (False, [60], 4)
 
     assert_same(stenella.run(deployment.path, tmp_path), deployment.results)

@@ -141,7 +141,9 @@ def test_a_config_file_may_give_the_start(star, tmp_path, command):
     (tmp_path / "a.toml").write_text(f"start = 2024-06-30T14:05:00Z\narray = '{scene.settings['array']}'\n")
 
     assert command("locate", tmp_path / "delays.csv", "--config", tmp_path / "a.toml", "-o", tmp_path / "out")[0] == 0
-    assert stenella.load(tmp_path / "out").positions["time"].str.startswith("2024-06-30T14:05").all()
+    assert set(stenella.load(tmp_path / "out").positions["time"].dt.strftime("%Y-%m-%d %H:%M %Z")) == {
+        "2024-06-30 14:05 UTC"
+    }
 
 
 def test_a_sound_speed_without_an_array_is_noted(audio, tmp_path):

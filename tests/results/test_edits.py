@@ -61,7 +61,7 @@ def test_a_resumed_run_keeps_a_copy_of_edited_tables_only(folder):
     assert [(copy.name, copy.read_bytes()) for copy in path.parent.glob("*edited*")] == [
         ("whistles.edited-1.csv", edited)
     ]
-    assert "whistles.edited-1.csv" in results.run["notes"][0]
+    assert "whistles.edited-1.csv" in " ".join(results.run["notes"])
     assert "remark" not in results.whistles
 
 

@@ -34,7 +34,7 @@ def test_nothing_is_replaced_unasked(tmp_path, present, message):
         ("mlp-regression", {"flips": True}, "--flips does not apply"),
         ("cnn2", {"learning_rate": 0}, "--learning-rate must be above 0"),
         ("cnn1", {"start_from": "cnn2"}, "not a cnn1 model"),
-        ("siamese", {"bands": 8}, "concern the print"),
+        ("siamese", {"bands": 8}, "16 to 300 bands"),
     ],
 )
 def test_bad_options_name_their_cause(tmp_path, model, options, message):

@@ -195,7 +195,7 @@ def _deployments(parts: list[list[AudioFile]], depth: int) -> list[list[AudioFil
             [file.path.parent.parts[depth : depth + 1] for file in (last, first)],
         )
         before = f"{length(max(gap_s, 0))} after {last.shown}"
-        if folders[0] == folders[1]:  # they were parted further down
+        if folders[0] == folders[1]:  # a split between their subfolders has already made them two deployments
             deployments.append(part)
         elif gap_s < _SLIP_S or all(
             _names_a_date(file, "".join(name)) for file, name in zip((last, first), folders, strict=True)

@@ -51,7 +51,7 @@ def read_harp_table(table: bytes, samples_offset: int, frame_bytes: int, channel
     except (struct.error, ValueError):
         raise StenellaError("its HARP segment table is damaged") from None
     starts = [row[0] for row in timed]
-    # One time that is too late would make all that follow seem too early.
+    # Drop a segment that is dated after its successor, since it would put all the later ones out of order.
     timed = [
         row
         for row, before, after in zip(timed, [starts[0], *starts[:-1]], [*starts[1:], starts[-1]], strict=True)

@@ -114,7 +114,8 @@ def gaps_s(files: Sequence[AudioFile]) -> list[float]:
         if small and total_s >= max(tolerances_s[run[0]], _DRIFT * sum(files[index].duration_s for index in run)):
             certain[run[0] : run[-1] + 1] = [True] * len(run)
 
-    gaps, late_s, least_s = [], 0.0, 0.0  # how much later the stated start is than the chain's, and its least value
+    # `late_s` is a file's stated start minus its start if it is joined to those before, and `least_s` its minimum.
+    gaps, late_s, least_s = [], 0.0, 0.0
     for gap_s, tolerance, is_gap in zip(stated_s, tolerances_s, certain, strict=True):
         late_s += gap_s
         if is_gap or (late_s - least_s >= tolerance and late_s > 0):
@@ -134,7 +135,7 @@ def _laid_starts_s(files: Sequence[AudioFile], origin: datetime | None) -> list[
         at_s = laid_s[-1] + earlier.duration_s + gap_s - later.repeats / later.rate_hz
         laid_s.append(said_s if gap_s and abs(at_s - said_s) < 1e-4 else at_s)
         chains.append(chains[-1] + (gap_s > 0))
-    if 0 in stated_s:  # the file that fixed the origin stays on it when earlier ones are joined to it
+    if 0 in stated_s:  # the file that fixed the origin keeps `time_s` 0 when earlier files are added
         anchor = stated_s.index(0)
         shift_s = laid_s[anchor] if abs(laid_s[anchor]) < 1 else 0
         laid_s = [at_s - shift_s * (chain == chains[anchor]) for at_s, chain in zip(laid_s, chains, strict=True)]

@@ -38,7 +38,7 @@ class Corrections:
     traced_calls: set[int] = field(default_factory=set)  # the numbers that these calls had in the tracer's table
     calls: pd.DataFrame = field(default_factory=pd.DataFrame)  # their rows of calls.csv
     whistles_of: dict[int, list[int]] = field(default_factory=dict)  # the contours of each verdict, by its number
-    verdict_of: dict[int, Verdict] = field(default_factory=dict)  # what speaks for each of `traced_calls`
+    verdict_of: dict[int, Verdict] = field(default_factory=dict)  # the verdict on each of `traced_calls`
 
     @property
     def whistles(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from stenella.results.loading import StoredResults
 
 COLUMNS = 256  # in a tile; each level doubles a column's time
 LEVELS = 30
-_NOISE_LEVEL = 4  # finer tiles share the noise of the tile of this level that holds them, so that they meet unseen
+_NOISE_LEVEL = 4  # finer tiles share the noise of the tile of this level that holds them, so that no seam shows
 _COARSEST_WHOLE = 6  # coarser tiles show excerpts: beyond 16 s a tile for dolphins
 _EXCERPTS = 32
 _PLAYED_RATE_HZ = 48_000
