@@ -123,6 +123,8 @@ class Call:
     contours: tuple[tuple[int, int], ...]  # (hydrophone, index in that hydrophone's list of contours); at least one
     arrivals: tuple[Arrival, ...] = ()  # in order of hydrophone; none if only one heard it
     kind: Kind = "whistle"
+    echo_z_m: float | None = None  # the source's z, where the lags of its echoes give it
+    echo_sigma_m: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ _LOUDEST_SNR = 6.0
 
 class ArrayView:
     def __init__(self, channels: Sequence[Channel | None], site: Site, method: Estimator) -> None:
-        self.site, self._method = site, method
+        self.site, self._method, self.times_by_default = site, method, is_default(method)
         self.live = {hydrophone: channel for hydrophone, channel in enumerate(channels) if channel is not None}
         first = next(iter(self.live.values()))
         self.hop_s = first.hop_s
@@ -33,7 +33,7 @@ class ArrayView:
 
     def delay(self, template: Template, hydrophone: int, bounds_s: tuple[float, float], near_s: float | None) -> Delay:
         """Time a sound on a hydrophone by the run's method: near a coarse lag, or anywhere within the bounds."""
-        if is_default(self._method):
+        if self.times_by_default:
             return template.delay(self.live[hydrophone], bounds_s, near_s, model=chooser_of(self._method))
         return template.delay_by(self._method, self.live[hydrophone], bounds_s, near_s)
 

@@ -1,14 +1,15 @@
 """Gather a span's contours into calls, strongest first."""
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from stenella.calls.array_view import ArrayView
+from stenella.calls.echoes import with_echoes_resolved
 from stenella.calls.hypotheses import GAP_HOPS, CallHypothesis, offset_if_same
 from stenella.calls.marked import marked_calls
 from stenella.calls.search import Search
@@ -21,7 +22,7 @@ from stenella.site.geometry import Site
 from stenella.whistles.boxes import Box
 
 _LONGEST_PING_HOPS = 500  # a longer machine sound is an engine's line, which has no delay to speak of
-_MOSTLY = 0.7  # a contour of which less was heard elsewhere is split, and its parts are measured afresh
+_MOSTLY = 0.8  # a contour of which less was heard elsewhere is split, and its parts are measured afresh
 # Strengths; 100 is about 0.2 s at 13 dB. During a found call, a scrap is nearly always of that call and is not worth a
 # search. A clear contour may be a companion's a few metres away, which only its fine delays can show.
 _SCRAP, _CLEAR = 35.0, 100.0
@@ -107,22 +108,26 @@ class _Association:
                     )
 
     def merge_linked(self) -> None:
-        """Join the sounds that own parts of one of the tracer's groups, if their delays agree."""
-        for traces in self.traces.values():
+        """Join sounds whose delays agree, if the tracer grouped them on at least half of the hydrophones with both."""
+        linked, traced_on = Counter[tuple[int, int]](), defaultdict[int, set[int]](set)
+        for hydrophone, traces in self.traces.items():
             groups = defaultdict[int, set[int]](set)
             for main, owner in zip(traces.main.tolist(), traces.owners(), strict=True):
                 groups[main] |= {owner} - {FREE}
-            for owners in groups.values():
-                first, *others = sorted(owners & self.sounds.keys()) or [FREE]
-                for other in others:
-                    first = self._merged(first, other, linked=True)
+                traced_on[owner].add(hydrophone)
+            linked.update({pair for owners in groups.values() for pair in combinations(sorted(owners), 2)})
+        now = {owner: owner for owner in self.sounds}
+        for (one, other), count in sorted(linked.items()):
+            if 2 * count >= len(traced_on[one] & traced_on[other]) and now[one] != now[other]:
+                kept = self._merged(now[one], now[other], linked=True)
+                now = {owner: its if its in self.sounds else kept for owner, its in now.items()}
 
     def calls(self, contours: list[list[Contour]]) -> list[Call]:
         members = defaultdict(list)
         for hydrophone, traces in self.traces.items():
             for number, owner in enumerate(traces.owners()):
                 members[owner].append((hydrophone, number))
-        calls = []
+        sounds, calls = [], []
         for owner, sound in self.sounds.items():
             confirmation = max(lag.probability for lag in sound.lags.values())
             if not members[owner]:
@@ -137,7 +142,8 @@ class _Association:
                 hydrophone, number = members[owner][0]
                 contours[hydrophone][number] = replace(heard[0], confidence=max(heard[0].confidence, confirmation))
             calls.append(sound.call(members[owner], _kind(heard)))
-        return calls
+            sounds.append(sound)
+        return with_echoes_resolved(self.view, sounds, calls) if self.view.times_by_default else calls
 
     def _queue(self, hydrophone: int, points: slice) -> None:
         heapq.heappush(self.waiting, (-self.traces[hydrophone].strength(points), hydrophone, points.start, points.stop))
@@ -160,7 +166,9 @@ class _Association:
             if strength < _CLEAR or sound.overlap_s(hydrophone, seed.start_s, seed.end_s) < seed.duration_s / 2:
                 lags_s = sound.lags_from(hydrophone)
                 if matches_lags(search, lags_s):
-                    heard = _within(points, confirmed_part(self.view, seed, lags_s))
+                    heard = self._one_sound(hydrophone, points, lags_s)
+                    if not sound.adjoins(hydrophone, *traces.time_s[[heard.start, heard.stop - 1]], hop_s):
+                        return _cut(points, heard)  # the same animal's last call or its next
                     traces.owner[heard] = owner
                     self._claim(owner, hydrophone, traces.contour(heard))
                     return traces.free_parts(points)
@@ -180,15 +188,25 @@ class _Association:
             for band in traces.group_points(points):
                 self._claim(owner, hydrophone, traces.contour(band))
             return []
-        heard = _within(points, confirmed_part(self.view, seed, {other: lag.delay_s for other, lag in lags.items()}))
+        heard = self._one_sound(hydrophone, points, {other: lag.delay_s for other, lag in lags.items()})
         shape = traces.contour(heard)
         if len(shape.time_s) < _MOSTLY * len(seed.time_s):
-            edges = pairwise((points.start, heard.start, heard.stop, points.stop))
-            return [slice(start, stop) for start, stop in edges if stop - start >= FEWEST_POINTS]
+            return _cut(points, heard)
         traces.owner[heard] = self._add(
             CallHypothesis(hydrophone, shape.start_s, shape.end_s, search.template.middle_s, lags, shape), shape
         )
         return traces.free_parts(points)
+
+    def _one_sound(self, hydrophone: int, points: slice, lags_s: dict[int, float]) -> slice:
+        """Return the run of these points that the other hydrophones hear, and that most of them traced as one sound."""
+        seed, bins = self.traces[hydrophone].contour(points), self.traces[hydrophone].bins[points]
+        start, stop, _ = confirmed_part(self.view, seed, lags_s).indices(len(bins))
+        copies = (self.traces[other].clear_copy(seed.start_s + lag_s, bins) for other, lag_s in lags_s.items())
+        if len(runs := [run for run in copies if run]) >= 2:
+            first, last = np.median(runs, axis=0).astype(int).tolist()
+            start = first if start + 2 * FEWEST_POINTS <= first <= stop - FEWEST_POINTS else start
+            stop = last if start + FEWEST_POINTS <= last <= stop - 2 * FEWEST_POINTS else stop
+        return slice(points.start + start, points.start + stop)
 
     def _adjoining(self, hydrophone: int, contour: Contour) -> list[tuple[int, CallHypothesis]]:
         """Return the sounds that a contour overlaps or nearly touches."""
@@ -256,5 +274,6 @@ def _sharp(lags: dict[int, Lag], hop_s: float) -> bool:
     return any(lag.sigma_s < hop_s / 2 and lag.probability > _CONFIRMED for lag in lags.values())
 
 
-def _within(points: slice, part: slice) -> slice:
-    return slice(points.start + part.start, points.start + part.stop)
+def _cut(points: slice, part: slice) -> list[slice]:
+    edges = pairwise((points.start, part.start, part.stop, points.stop))
+    return [slice(start, stop) for start, stop in edges if FEWEST_POINTS <= stop - start < points.stop - points.start]

@@ -11,6 +11,7 @@ from stenella.records import Arrival, Call, Contour, Kind, Lag
 
 GAP_HOPS = 35  # the longest silence within a call
 _NEAR_HOPS = 10  # delays further apart than this never agree, whatever their sigmas
+_SHARP_HOPS = 1.5
 _TURNING = 0.02  # radians a second, by which the bearing from a short pair changes
 
 
@@ -82,6 +83,8 @@ def offset_if_same(
     moved_s = np.minimum(DOPPLER, _TURNING * greatest_s) * abs(second.middle_s - np.median(offset_s) - first.middle_s)
     apart_s = np.abs(offset_s - offset_s[:, None])
     agree = apart_s <= 3 * np.sqrt(variance + variance[:, None]) + moved_s
+    if not agree.all(axis=1).any():  # a vague agreement cannot outvote a dissent
+        agree &= apart_s < _SHARP_HOPS * view.hop_s
     best = agree.sum(axis=1).argmax()
     if (count := agree[best].sum()) < max(2, 0.6 * len(shared)):
         return None

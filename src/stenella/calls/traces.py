@@ -18,6 +18,7 @@ DOPPLER = 0.004  # the greatest stretch between hydrophones: 3 m/s towards one a
 
 _RATIOS = np.array([1, 2, 1 / 2, 3, 3 / 2, 4, 2 / 3, 1 / 3, 5, 6])  # the original may itself be a second or third
 _LOUD_SNR = 40  # beyond this, length does more for a delay than loudness does
+_CLEAR_SNR = 10
 _DIRECT_HOPS = 2
 _WITHIN_BINS = 1.0
 
@@ -92,6 +93,18 @@ class Traces:
                 taken.append(points.start + low + np.flatnonzero(self.owner[points][low:high] == FREE))
         self.owner[copies := np.concatenate(taken)] = owner
         return copies
+
+    def clear_copy(self, start_s: float, bins: np.ndarray) -> tuple[int, int] | None:
+        """Return the longest run of an arrival that one contour follows, if it is too loud to have faded."""
+        at = np.rint((self.time_s - start_s) / self.channel.hop_s).astype(int)
+        points = np.flatnonzero((at >= 0) & (at < len(bins)))
+        room = _WITHIN_BINS + DOPPLER * bins + np.abs(np.gradient(bins))
+        points = points[np.abs(self.bins[points] - bins[at[points]]) < room[at[points]]]
+        if len(points) < FEWEST_POINTS:
+            return None
+        points = points[self._number[points] == np.bincount(self._number[points]).argmax()]
+        clear = len(points) >= FEWEST_POINTS and self._level[points].mean() > np.log1p(_CLEAR_SNR)
+        return (int(at[points[0]]), int(at[points[-1]]) + 1) if clear else None
 
     def owners(self) -> list[int]:
         """Return the owner of most of each contour's owned points, or else of most of its group's.

@@ -8,7 +8,7 @@ import pandas as pd
 from stenella.tables import Table, TableSource, read_table
 
 _REQUIRED = ("call", "time_s", "reference", "hydrophone", "delay_s")
-_OPTIONAL = ("recording", "sigma_s", "confidence", "kind", "track", "clock_s")
+_OPTIONAL = ("recording", "sigma_s", "confidence", "kind", "track", "clock_s", "echo_z_m", "echo_sigma_m")
 _ALIASES = {
     "call": ("call_id",),
     "time_s": ("time_sec", "seconds"),
@@ -45,6 +45,10 @@ def read_delays(source: TableSource, names: Sequence[str], recording: str) -> pd
         delays = delays.assign(**_numbered(table, column, delays["recording"]))
     if "clock_s" in table:
         delays["clock_s"] = np.nan_to_num(table.numbers("clock_s"))
+    if "echo_z_m" in table:
+        delays["echo_z_m"], delays["echo_sigma_m"] = table.numbers("echo_z_m"), table.numbers("echo_sigma_m")
+        unstated = delays["echo_z_m"].notna() & ~(delays["echo_sigma_m"] > 0)
+        table.check(unstated.to_numpy(), "echo_z_m", "needs an echo_sigma_m above 0, which says how well it is known")
     if "kind" in table:
         machine = pd.Series(table.text("kind"), dtype=str).str.lower().isin(["machine", "pinger", "ping"])
         delays["kind"] = np.where(machine, "machine", "whistle")

@@ -21,6 +21,7 @@ from stenella.positions.multilateration import Reason
 from stenella.positions.pairs import Pairs, arrivals_from
 from stenella.positions.set_up import SLOWNESS
 from stenella.positions.tracks import MOTIONS, least_animals
+from stenella.results.call_tables import ECHO_COLUMNS
 from stenella.results.calls import calls_table, count_calls, count_located
 from stenella.results.folder import check_finished, check_free, check_spared, read_run, write_results
 from stenella.results.position_tables import TABLES, Numbering, tabulate
@@ -137,7 +138,7 @@ def locate_run(
     def each() -> Iterator[_Recording]:
         for recording, site in sites.items():
             table, own = arrivals[recording], None if heard is None else heard.iloc[rows.get(recording, [])]
-            calls = table.groupby("call")[["time_s", "kind"]].first()
+            calls = table.reindex(columns=["call", "time_s", "kind", *ECHO_COLUMNS]).groupby("call").first()
             table = table[table["probability"] >= _LEAST_CONFIDENCE].sort_values("call", kind="stable")
             call, call_s = calls.index.get_indexer(pd.Index(table["call"])), calls["time_s"].to_numpy(float)
             after_s, variance = table["time_s"].to_numpy() - call_s[call], table["sigma_s"].to_numpy() ** 2
@@ -147,6 +148,7 @@ def locate_run(
                 (calls["kind"] == "machine").to_numpy(),
                 MOTIONS[preset or "dolphin"],
                 clock_of=site.recorders,
+                echo_m=calls[list(ECHO_COLUMNS)].to_numpy(float),
                 contours=None if own is None else Counter(_numbers(site, own["hydrophone"]).tolist()),
             )
             yield _Recording(recording, located, calls, own)
@@ -163,8 +165,8 @@ def locate_delays(delays: pd.DataFrame, sites: Mapping[str, Site] | Site, *, pre
 
 
 def _from_pairs(recording: str, delays: pd.DataFrame, site: Site, preset: Preset | None) -> _Recording:
-    rows = delays.reindex(columns=list(dict.fromkeys([*delays, "sigma_s", "confidence", "kind"])))
-    calls = rows.groupby("call")[["time_s", "kind", *rows.columns.intersection(["track"])]].first()
+    rows = delays.reindex(columns=list(dict.fromkeys([*delays, "sigma_s", "confidence", "kind", *ECHO_COLUMNS])))
+    calls = rows.groupby("call")[["time_s", "kind", *ECHO_COLUMNS, *rows.columns.intersection(["track"])]].first()
     doubtful = rows["confidence"].to_numpy(float) < _LEAST_CONFIDENCE
     rows = rows[np.isfinite(rows["delay_s"].to_numpy(float)) & ~doubtful]
     ends = _numbers(site, rows["reference"]), _numbers(site, rows["hydrophone"])
@@ -186,6 +188,7 @@ def _from_pairs(recording: str, delays: pd.DataFrame, site: Site, preset: Preset
         (calls["kind"] == "machine").to_numpy(),
         motion,
         clock_of=site.recorders if site.recorders.any() else np.arange(len(site)),  # a table may come from anywhere
+        echo_m=calls[list(ECHO_COLUMNS)].to_numpy(float),
         variance_known=not unknown.all(),
         track=pd.factorize(calls["track"])[0] if "track" in calls else None,
     )

@@ -13,7 +13,7 @@ from stenella.positions.calibration import Calibration, Outcome, as_declared, ca
 from stenella.positions.echoes import find_echoes
 from stenella.positions.group_association import gather_groups
 from stenella.positions.groups import Side, locate_group
-from stenella.positions.multilateration import NO_POSITIONS, Placed, Reason, likeliest, place_calls
+from stenella.positions.multilateration import NO_POSITIONS, Placed, Reason, likeliest, place_calls, with_depths
 from stenella.positions.set_up import SetUpModel
 from stenella.positions.solver import SetUpErrors
 from stenella.positions.tracks import Motion, follow_animals, originals, smooth_tracks
@@ -52,6 +52,7 @@ def locate_calls(
     *,
     clock_of: np.ndarray,
     variance_known: bool = True,
+    echo_m: np.ndarray,
     track: np.ndarray | None = None,
     contours: Mapping[int, int] | None = None,
 ) -> Located:
@@ -80,7 +81,9 @@ def locate_calls(
     impossible, overlong = checks.find_impossible(fit.site, arrivals)
     kept = ~(impossible & (towed | (arrivals.counts < 4)))[arrivals.call] & (fit.outcome is not Outcome.MISFIT)
     arrivals = arrivals.where(kept)
-    located = _place_and_follow(fit, arrivals, fit.errors(arrivals, (clock[0][kept], clock[1][kept])), motion, track)
+    located = _place_and_follow(
+        fit, arrivals, fit.errors(arrivals, (clock[0][kept], clock[1][kept])), motion, echo_m, track
+    )
 
     causes = {
         Reason.MACHINE: machine,
@@ -102,16 +105,21 @@ def locate_calls(
 
 
 def _place_and_follow(
-    fit: Calibration, arrivals: Arrivals, errors: SetUpErrors, motion: Motion, given: np.ndarray | None
+    fit: Calibration,
+    arrivals: Arrivals,
+    errors: SetUpErrors,
+    motion: Motion,
+    echo_m: np.ndarray,
+    given: np.ndarray | None,
 ) -> Located:
     site = fit.site
     placed = place_calls(site, arrivals, errors)
-    positions, track = follow_animals(placed.positions, motion)
+    positions, track = follow_animals(with_depths(placed.positions, echo_m), motion)
     kept = np.flatnonzero(~placed.outlier)
     echoes = kept[find_echoes(site, arrivals.where(kept), errors.of_rows(kept), positions, track, motion)]
     if len(echoes):
         placed = _place_without(site, arrivals, errors, placed, echoes)
-        positions, track = follow_animals(placed.positions, motion)
+        positions, track = follow_animals(with_depths(placed.positions, echo_m), motion)
     if given is not None:
         track = given[positions.call]
         best = np.where(np.isin(np.arange(len(track)), likeliest(positions)), track, -1)

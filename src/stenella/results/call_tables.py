@@ -22,13 +22,14 @@ from stenella.whistles import MEASUREMENTS, measure
 if TYPE_CHECKING:
     from stenella.site.geometry import Site
 
+ECHO_COLUMNS = ("echo_z_m", "echo_sigma_m")
 CALL_TABLES = {
     "calls": COLUMNS["calls"],
     "whistles": (*COLUMNS["whistles"], *MEASUREMENTS, "part_of", "level_db", "db_re", "label"),
     "contours": COLUMNS["contours"],
-    "delays": (*COLUMNS["delays"], "bearing_deg", "kind", "clock_s"),
+    "delays": (*COLUMNS["delays"], "bearing_deg", "kind", "clock_s", *ECHO_COLUMNS),
 }
-ARRIVAL_COLUMNS = ("call", "kind", *Arrival._fields)
+ARRIVAL_COLUMNS = ("call", "kind", *ECHO_COLUMNS, *Arrival._fields)
 
 
 class RecordingContext(NamedTuple):
@@ -185,21 +186,25 @@ def _point_columns(rows: list[_Row], scale: Scale) -> dict[str, Any]:
 
 def arrival_table(calls: list[Call], numbers: Iterable[float]) -> pd.DataFrame:
     """A row for each arrival of each call, in the columns `ARRIVAL_COLUMNS`."""
-    rows = [(number, call.kind, *each) for call, number in zip(calls, numbers, strict=True) for each in call.arrivals]
-    types = {"call": int, "hydrophone": int, "time_s": float, "sigma_s": float, "probability": float}
+    rows = [
+        (number, call.kind, call.echo_z_m, call.echo_sigma_m, *each)
+        for call, number in zip(calls, numbers, strict=True)
+        for each in call.arrivals
+    ]
+    types = dict.fromkeys(ARRIVAL_COLUMNS[2:], float) | {"call": int, "hydrophone": int}
     return pd.DataFrame(rows, columns=ARRIVAL_COLUMNS).astype(types)
 
 
 def delay_columns(calls: list[Call], numbers: Iterable[float], site: "Site") -> dict[str, Any]:
     """The columns of delays.csv. `clock_s` is the correction for the clocks that each delay has already had."""
     rows = [
-        (number, call.kind, (*first, *second))
+        (number, call.kind, (call.echo_z_m, call.echo_sigma_m), (*first, *second))
         for call, number in zip(calls, numbers, strict=True)
         for first, second in combinations(call.arrivals, 2)
     ]
     if not rows:
         return {}
-    call_numbers, kinds, pairs = zip(*rows, strict=True)
+    call_numbers, kinds, depths, pairs = zip(*rows, strict=True)
     ends, times_s, sigmas_s, probabilities = np.array(pairs).reshape(-1, 2, len(Arrival._fields)).T[:4]
     (reference, hydrophone), delay_s = ends.astype(int), times_s[1] - times_s[0]
     names = np.array(site.names, object)
@@ -214,4 +219,5 @@ def delay_columns(calls: list[Call], numbers: Iterable[float], site: "Site") -> 
         "bearing_deg": site.bearing_deg(reference, hydrophone, delay_s, times_s[0]).round(3),
         "kind": np.array(kinds, object),
         "clock_s": site.clock_error_s(hydrophone, times_s[1]) - site.clock_error_s(reference, times_s[0]),
+        **dict(zip(ECHO_COLUMNS, np.array(depths, float).T, strict=True)),
     }

@@ -56,7 +56,17 @@ class Findings:
             "contours": [len(each) for each in self.contours],
             "points": [len(contour.time_s) for contour in contours],
             "facts": {name: [getattr(contour, name) for contour in contours] for name in _FACTS},
-            "calls": [(call.start_s, call.contours, list(map(tuple, call.arrivals)), call.kind) for call in self.calls],
+            "calls": [
+                (
+                    call.start_s,
+                    call.contours,
+                    list(map(tuple, call.arrivals)),
+                    call.kind,
+                    call.echo_z_m,
+                    call.echo_sigma_m,
+                )
+                for call in self.calls
+            ],
         }
         snr_db = [np.full(len(each.time_s), np.nan) if each.snr_db is None else each.snr_db for each in contours]
         columns = [each.time_s for each in contours], [each.freq_hz for each in contours], snr_db
@@ -76,8 +86,8 @@ class Findings:
             for first, last, *facts in zip(ends[:-1], ends[1:], *head["facts"].values(), strict=True)
         )
         calls = [
-            Call(start_s, tuple(map(tuple, members)), tuple(map(Arrival._make, arrivals)), kind)
-            for start_s, members, arrivals, kind in head["calls"]
+            Call(start_s, tuple(map(tuple, members)), tuple(map(Arrival._make, arrivals)), *rest)
+            for start_s, members, arrivals, *rest in head["calls"]
         ]
         start_s, end_s, heard_to_s = head["span"]
         by_hydrophone = [list(islice(contours, count)) for count in head["contours"]]

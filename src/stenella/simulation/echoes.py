@@ -7,28 +7,13 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from stenella.simulation.draws import log_uniform
-from stenella.site.images import Images, images
+from stenella.site.images import Boundaries, paths_between
 
 Sea = Literal["ocean", "shelf", "bay", "harbour", "tank"]
 
 _MOST_BOUNCES = 24
 _FAINTEST = 0.01  # of the direct path's amplitude
 _LATEST_S = 0.3
-
-
-class Boundaries(NamedTuple):
-    """How the surface and the bottom reflect one call on its way to one hydrophone."""
-
-    surface_gain: float  # of the inverted echo
-    bottom_gain: float  # at normal incidence
-    critical_deg: float = 0.0  # below this grazing angle, a fast sediment such as sand reflects nearly everything
-    wave_height_m: float = 0.0  # rms
-
-    def gains(self, paths: Images, grazing_rad: np.ndarray) -> np.ndarray:
-        """Return what the reflections leave of each path's amplitude, with its sign."""
-        critical_rad = np.radians(self.critical_deg) + 1e-9
-        bottom = np.interp(grazing_rad, critical_rad * np.array([0, 1, 1.5]), [1, 0.75, self.bottom_gain])
-        return (-self.surface_gain) ** paths.surface_bounces * bottom**paths.bottom_bounces
 
 
 class _Setting(NamedTuple):
@@ -68,14 +53,9 @@ def waveguide_echoes(
     boundaries: Boundaries,
     sound_speed_m_s: float = 1500,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lag and the amplitude of each path in the order of `images`, against those of the direct one."""
-    paths = images(water_depth_m, _MOST_BOUNCES)
-    path_m = paths.of(source_m) - np.asarray(hydrophone_m)
-    length_m = np.linalg.norm(path_m, axis=1).clip(1e-3)
-    sine = np.abs(path_m[:, 2]) / length_m
-    waves_m = 2 * sine * rng.normal(0, boundaries.wave_height_m * np.sqrt(paths.surface_bounces))
-    lag_s = np.abs(length_m - length_m[0] + waves_m) / sound_speed_m_s
-    return lag_s, boundaries.gains(paths, np.arcsin(sine)) * length_m[0] / length_m
+    """Return the lag and the amplitude of each path, against those of the direct one, under one state of the waves."""
+    paths = paths_between(source_m, hydrophone_m, water_depth_m, boundaries, _MOST_BOUNCES)
+    return np.abs(paths.extra_m + rng.normal(0, paths.waves_m)) / sound_speed_m_s, paths.gain
 
 
 def with_echoes(response: np.ndarray, rate_hz: float, lag_s: np.ndarray, gain: np.ndarray) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from stenella.simulation.echoes import Boundaries, convolve, diffuse_tail, waveguide_echoes, with_echoes
+from stenella.simulation.echoes import convolve, diffuse_tail, waveguide_echoes, with_echoes
 from stenella.simulation.noise import background_density, endless, gain_over
 from stenella.simulation.scene import Scene
 from stenella.simulation.voice import fade, make_voice, mix_in, random_voice, wander
+from stenella.site.images import Boundaries
 
 _INAUDIBLE_DB = -20  # in one bin; even a matched filter finds nothing here
 _SHALLOW_M = 50  # in deeper water, paths with several bounces are left to the reverberation
