@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import stenella
 from stenella import simulation as sim
-from stenella.ecology.catalog_clustering import ALIKE, cluster
+from stenella.ecology.catalog_clustering import ALIKE, Merge, cluster, cut
 from stenella.ecology.catalog_distance import Outlines
 from stenella.ecology.signature import signature_types
 from stenella.records import Contour
@@ -48,6 +49,15 @@ def test_eight_signatures_are_found_among_one_offs():
     assert sum(len(each) == 1 for each in groups) > 80
 
 
+@pytest.mark.parametrize(("turns", "is_type"), [(1, False), (4, True)])
+def test_elaborate_calls_may_differ_more_than_simple_sweeps(turns, is_type):
+    time_s = np.linspace(0, 1, 200)
+    outlines = Outlines.of([[Contour(time_s, 10_000 * 1.4 ** np.cos(turns * np.pi * time_s))]] * 4)
+    merges = [Merge(0, 1, 1.1), Merge(2, 3, 1.1), Merge(4, 5, 1.2)]
+
+    assert len(cut(merges, outlines.sweeps())) == (1 if is_type else 4)
+
+
 @pytest.mark.parametrize(
     ("starts_s", "passes"),
     [
@@ -65,3 +75,12 @@ def test_the_sigid_rule(starts_s, passes):
         {"start_s": starts_s, "end_s": np.add(starts_s, 1), "type": "a", "encounter": 1, "kind": "whistle"}
     )
     assert signature_types(calls) == ({"a"} if passes else set())
+
+
+def test_the_brief_loops_of_real_spotted_dolphins_are_one_type(data):
+    clips = [data / "train" / "calls" / f"ASD-{number}.flac" for number in (24, 35, 38, 41)]
+    results = stenella.run(clips, workers=1)
+
+    typed = stenella.catalog(results).dropna(subset="type")
+
+    assert typed.groupby("type")["recording"].nunique().max() >= 3

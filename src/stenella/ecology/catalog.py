@@ -26,20 +26,22 @@ from stenella.results.verdicts import ReviewLog, Verdict
 
 CATALOG, FORMAT_VERSION = "catalog.json", 1
 COLUMNS = ("recording", "call", "type", "similarity", "signature")
-_FEWEST_FRAMES = 25  # 0.2 s for dolphins; a shorter scrap has too little shape to be of any type
+# A faint contour under 25 frames (0.2 s for dolphins) is usually a fragment of a longer call, and is given no type. A
+# loud one is the whole call, and needs only 12.
+_FEWEST_FRAMES, _FEWEST_FRAMES_IF_LOUD, _LOUD_DB = 25, 12, 15.0
 _MOST_KNOWN = 24  # calls that stand for each type of another run
 
 
 def write_catalog(results: StoredResults, known: StoredResults | None, tolerance: float) -> None:
     """Group the calls, and name each group after the `known` type that it is like, or else T1, T2 and so on."""
     numbers, outlines = _outlines(results, standing(results.calls))
-    groups, limit = cluster(outlines, tolerance), tolerance * ALIKE
+    groups = cluster(outlines, tolerance)
     names: list[str | None] = [None] * len(groups)
     company, taken = list(groups), {each.call_type for each in ReviewLog(results.folder).verdicts.values()}
     if known:
         types, theirs = _known_types(known, first_index=len(numbers))
         outlines = Outlines(*map(np.concatenate, zip(outlines, theirs, strict=True)))
-        for index, nearest in enumerate(match(outlines, groups, list(types.values()), limit).tolist()):
+        for index, nearest in enumerate(match(outlines, groups, list(types.values()), tolerance).tolist()):
             if nearest >= 0:
                 names[index], company[index] = list(types.items())[nearest]
         taken |= set(known.types["type"])
@@ -104,7 +106,7 @@ def write_types(folder: Path) -> None:
 
 
 def _similarity(distances: np.ndarray) -> np.ndarray:
-    """1 for the same contour, and a half at the distance where calls stop being alike."""
+    """1 for the same contour, and a half at the distance where simple sweeps stop being alike."""
     return (1 / (1 + (distances / ALIKE) ** 2)).round(3)
 
 
@@ -120,9 +122,10 @@ def _known_types(known: StoredResults, first_index: int) -> tuple[dict[str, np.n
 
 def _outlines(results: StoredResults, calls: pd.DataFrame) -> tuple[np.ndarray, Outlines]:
     """The numbers and outlines of those of these calls that have enough of a contour."""
-    numbers, parts, least_s = [], [Outlines.of([])], _FEWEST_FRAMES * results.scale.frame_s
+    numbers, parts, loud = [], [Outlines.of([])], set(calls["call"][calls["snr_db"] >= _LOUD_DB])
     for call, loops in call_loops(results, calls):
-        if sum(each.duration_s for each in loops) >= least_s:
+        frames = sum(each.duration_s for each in loops) / results.scale.frame_s
+        if frames >= (_FEWEST_FRAMES_IF_LOUD if call in loud else _FEWEST_FRAMES):
             numbers.append(call)
             parts.append(Outlines.of([loops]))
     return np.array(numbers, int), Outlines(*map(np.concatenate, zip(*parts, strict=True)))

@@ -12,14 +12,15 @@ import numpy as np
 
 from stenella.ecology.catalog_distance import Outlines, nearest
 
-ALIKE = 1.0  # no farther apart than this, on average, are two parts of a type
-_STAGES = (0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 1.05, 1.2, 1.4)  # closer groups merge first
-_ISOLATED = 1.5  # the distance to its surroundings of a group that never merges; one with none so near is set aside
+ALIKE = 1.0  # the greatest mean distance between two parts of a type of simple sweeps
+_LOOSEST = 1.4  # that of an elaborate type; real renditions of one pilot whale call lie up to 1.3 apart
+_STAGES = (0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 1.05, 1.2, 1.4, 1.6, 1.8)  # closer groups merge first
+_ISOLATED = 1.9  # the distance to its surroundings of a group that never merges; one with none so near is set aside
 _NEIGHBOURS = 12
 _PAIRS = 8
 _SAME = 0.5  # closer than this, distances say no more than the tracer's errors
-_LEAST_CONTRAST = 0.15  # groups in a continuum show this much by chance
-_LEAST_EVIDENCE = 0.6  # so a pair must be about twice as close to each other as to anything else
+_LEAST_CONTRAST = 0.2  # groups in a continuum show this much by chance
+_LEAST_EVIDENCE = 0.45  # so a pair must be about twice as close to each other as to anything else
 
 
 class Merge(NamedTuple):
@@ -32,7 +33,12 @@ class Merge(NamedTuple):
 
 def cluster(outlines: Outlines, tolerance: float = 1.0) -> list[np.ndarray]:
     """Return the members of each group, the largest first. A call that is like no other is a group of one."""
-    return cut(dendrogram(outlines, tolerance), len(outlines.pitch))
+    return cut(dendrogram(outlines, tolerance), outlines.sweeps())
+
+
+def greatest_distance(sweeps: float) -> float:
+    """How far apart the parts of a type may be. The more sweeps a contour has, the less likely is a chance likeness."""
+    return min(ALIKE * sweeps**0.5, _LOOSEST)
 
 
 def dendrogram(outlines: Outlines, tolerance: float) -> list[Merge]:
@@ -66,17 +72,18 @@ def dendrogram(outlines: Outlines, tolerance: float) -> list[Merge]:
     return merges
 
 
-def cut(merges: Sequence[Merge], count: int) -> list[np.ndarray]:
+def cut(merges: Sequence[Merge], sweeps: np.ndarray) -> list[np.ndarray]:
     """Choose the disjoint branches with the most evidence in all, and return their calls and each other call alone.
 
     A branch of n calls has the evidence (n - 1) log(distance to its surroundings / mean distance within it). Its
-    surroundings are where it has merged with as many calls again.
+    surroundings are where it has merged with as many calls again. `sweeps` has an entry for each call.
     """
-    nodes = count + len(merges)
-    sizes, summed, parents = [1] * count, [0.0] * count, [-1] * nodes
+    count, nodes = len(sweeps), len(sweeps) + len(merges)
+    sizes, summed, swept, parents = [1] * count, [0.0] * count, sweeps.tolist(), [-1] * nodes
     for node, (first, second, distance) in enumerate(merges, count):
         sizes.append(sizes[first] + sizes[second])
         summed.append(summed[first] + summed[second] + distance * sizes[first] * sizes[second])
+        swept.append(swept[first] + swept[second])
         parents[first] = parents[second] = node
     best, is_type = [0.0] * nodes, [False] * nodes
     for node, (first, second, distance) in enumerate(merges, count):
@@ -85,7 +92,8 @@ def cut(merges: Sequence[Merge], count: int) -> list[np.ndarray]:
             around = parents[around]
         outside = merges[around - count].distance if around >= 0 else _ISOLATED
         contrast = np.log(np.hypot(outside, _SAME) / np.hypot(2 * summed[node] / size / (size - 1), _SAME))
-        evidence = (size - 1) * (contrast - _LEAST_CONTRAST) - _LEAST_EVIDENCE if distance <= ALIKE else -np.inf
+        is_alike = distance <= greatest_distance(swept[node] / size)
+        evidence = (size - 1) * (contrast - _LEAST_CONTRAST) - _LEAST_EVIDENCE if is_alike else -np.inf
         is_type[node], best[node] = evidence > best[first] + best[second], max(evidence, best[first] + best[second])
     labels = np.arange(nodes)
     for node in range(nodes - 1, -1, -1):
@@ -96,7 +104,9 @@ def cut(merges: Sequence[Merge], count: int) -> list[np.ndarray]:
     return sorted(groups, key=lambda each: (-len(each), each[0]))
 
 
-def match(outlines: Outlines, groups: Sequence[np.ndarray], types: Sequence[np.ndarray], limit: float) -> np.ndarray:
+def match(
+    outlines: Outlines, groups: Sequence[np.ndarray], types: Sequence[np.ndarray], tolerance: float
+) -> np.ndarray:
     """The index of the type that each group is nearest to, or -1 if it is like none."""
     if not (groups and types):
         return np.full(len(groups), -1)
@@ -105,7 +115,9 @@ def match(outlines: Outlines, groups: Sequence[np.ndarray], types: Sequence[np.n
     rivals = nearest(of_types, of_groups, _NEIGHBOURS // 2)
     pairs = [(group, types[each]) for group, row in zip(groups, rivals, strict=True) for each in row]
     distances = _linkage(outlines, pairs, np.random.default_rng(0)).reshape(rivals.shape)
-    return np.where(distances.min(axis=1) <= limit, rivals[np.arange(len(groups)), distances.argmin(axis=1)], -1)
+    sweeps = outlines.sweeps()
+    limits = [tolerance * greatest_distance(sweeps[members].mean()) for members in groups]
+    return np.where(distances.min(axis=1) <= limits, rivals[np.arange(len(groups)), distances.argmin(axis=1)], -1)
 
 
 def distances_within(

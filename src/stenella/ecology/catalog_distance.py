@@ -17,6 +17,7 @@ from stenella.records import Contour
 POINTS = 40  # in a contour's outline, evenly spread over its time
 _BAND = 14  # points by which the path may leave the diagonal, which also limits a missing end
 _EMBEDDING_TERMS = 7
+_JITTER_SEMITONES = 2.0  # added to a range, so that the wobble of a flat call counts as no sweep
 
 
 class Tolerances(NamedTuple):
@@ -51,6 +52,10 @@ class Outlines(NamedTuple):
             fine = np.interp(np.linspace(0, time_s[-1], 4 * POINTS), time_s, semitones)
             pitch[index], duration_s[index] = fine.reshape(POINTS, 4).mean(axis=1), time_s[-1]
         return cls(pitch, np.log(duration_s.clip(1e-6)))
+
+    def sweeps(self) -> np.ndarray:
+        """How many times each contour crosses its own range of pitch: 1 for an upsweep, and about 2 for an arch."""
+        return (np.abs(np.diff(self.pitch)).sum(axis=1) / (np.ptp(self.pitch, axis=1) + _JITTER_SEMITONES)).clip(1)
 
     def embedding(self) -> np.ndarray:
         """Points whose Euclidean distances are a rough guide to `distances`: the first terms of a cosine series."""
