@@ -138,6 +138,19 @@ def test_files_under_two_roots_are_named_without_them_and_fit_a_phone(fifty_file
     assert page.locator("td.file").first.bounding_box()["height"] < 60  # two lines
     page.wait_for_selector("#measurements svg")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    labels = [each.bounding_box() for each in page.locator("svg.plot .axes > g:first-child .tick text").all()[:2]]
+    assert labels[0]["x"] + labels[0]["width"] < labels[1]["x"]  # the spectrogram's clock times do not run together
+
+
+def test_folders_that_were_given_as_relative_paths_are_left_out_too(tmp_path, monkeypatch):
+    (tmp_path / "private" / "card").mkdir(parents=True)
+    soundfile.write(tmp_path / "private/card/a.wav", np.random.default_rng(0).normal(0, 0.01, 48_000), 48_000)
+    monkeypatch.chdir(tmp_path)
+
+    content = read_content(stenella.run("private/card", "results", workers=1).report)
+
+    assert content["inputs"][0]["rows"][0][0] == "a.wav"
+    assert (content["alerts"], "24 kHz" in content["notes"][0]) == ([], True)  # a low rate is no alarm
 
 
 def test_an_ellipse_is_drawn_along_its_correlation(page, tmp_path):

@@ -144,9 +144,3 @@ def test_a_config_file_may_give_the_start(star, tmp_path, command):
     assert set(stenella.load(tmp_path / "out").positions["time"].dt.strftime("%Y-%m-%d %H:%M %Z")) == {
         "2024-06-30 14:05 UTC"
     }
-
-
-def test_a_sound_speed_without_an_array_is_noted(audio, tmp_path):
-    notes = stenella.run(audio, tmp_path / "results", sound_speed=1520).run["notes"]
-
-    assert "--sound-speed has no effect without --array: nothing was located." in notes

@@ -14,7 +14,7 @@ from stenella.cli.app import app
 from stenella.cli.options import Config, Output, Overwrite, Workers, with_settings
 from stenella.cli.progress import compiling_announced, progress_shown, say
 from stenella.errors import StenellaError
-from stenella.phrases import counted, length
+from stenella.phrases import counted, length, listed
 
 if TYPE_CHECKING:
     from stenella.pipeline.provisional import LiveCall
@@ -114,7 +114,7 @@ def summarise(run: dict[str, Any], folder: Path) -> None:
     if counts["whistle_calls"] < counts["calls"]:
         names = {"whistle": "whistle", "pulsed": "pulsed call", "other": "other sound"}
         kinds = (counted(counts[f"{kind}_calls"], name) for kind, name in names.items() if counts[f"{kind}_calls"])
-        print(f"They are {' and '.join(kinds)}.")
+        print(f"They are {listed(kinds)}.")
     if counts.get("machine_sounds"):
         print(f"Listed {counted(counts['machine_sounds'], 'machine sound')}, which are not counted as calls.")
     if "calls_placed" in counts:
@@ -166,7 +166,7 @@ def _list_files(rows: list[dict[Any, Any]]) -> None:
         files = list(group)
         gaps_s = [gap_s for file in files for gap_s in (file["gap_s"], file["inner_gaps_s"]) if gap_s and gap_s > 1e-6]
         if name:
-            rates = " and ".join(f"{rate_hz:,.0f}" for rate_hz in sorted({file["rate_hz"] for file in files}))
+            rates = listed(f"{rate_hz:,.0f}" for rate_hz in sorted({file["rate_hz"] for file in files}))
             heard = length(sum(file["duration_s"] - file["inner_gaps_s"] for file in files))
             gaps = f"{length(sum(gaps_s))} of gaps" if gaps_s else "no gaps"
             channels = counted(files[0]["channels"], "channel")

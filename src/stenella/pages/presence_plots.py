@@ -12,7 +12,7 @@ from stenella.ecology.time_series import TimeSeries, conditions, diel_pattern, t
 from stenella.errors import StenellaError
 from stenella.pages.canvas import Axes, Figure, clock_axis, matplotlib, new_axes, pyplot
 
-_KINDS = {"whistle": ("Whistles", "#0d7f8c"), "pulsed": ("Pulsed calls", "#e2641b"), "other": ("Other", "#7459c9")}
+_KINDS = {"whistle": ("Whistles", "#0d7f8c"), "pulsed": ("Pulsed calls", "#8fbf2e"), "other": ("Other", "#7459c9")}
 _UNRECORDED, _DEAF, _SUN = "#d5dade", "#fbd9c9", "#e8a200"
 _STEPS = 200
 

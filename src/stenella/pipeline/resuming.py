@@ -115,7 +115,7 @@ def check_nothing_is_lost(folder: Path, known: list[KnownFile], inputs: Inputs) 
 
 def _shipped_models(settings: RunSettings) -> list[str]:
     traces = settings.tracer == "default" and not (settings.model or settings.contours)
-    tracer = [f"tracer/{Path(name).stem}" for name in learned.MODELS if traces]
+    tracer = [f"tracer/{Path(name).stem}" for name in learned.NETWORKS if traces]
     return tracer + ["delay"] * bool(settings.array)
 
 

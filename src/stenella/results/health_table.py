@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from stenella.phrases import counted, length
+from stenella.phrases import counted, length, listed
 from stenella.recordings.health import AudioFault
 from stenella.recordings.timeline import Recording
 
@@ -47,7 +47,7 @@ def health_notes(table: pd.DataFrame) -> list[str]:
     for fault, sentence in _SENTENCES.items():
         if len(rows := table[table["fault"] == fault]):
             tops_khz = sorted(set(rows["high_hz"].dropna() / 1000))
-            top = f"{' or '.join(f'{each:g}' for each in tops_khz[:_MOST_NAMED])} kHz"
+            top = " to ".join(dict.fromkeys(f"{each:g}" for each in tops_khz[:1] + tops_khz[-1:])) + " kHz"
             total = length((rows["end_s"] - rows["start_s"]).sum())
             notes.append(sentence.format(length=total, where=_hydrophones(rows), top=top) + " See health.csv.")
     return notes
@@ -68,5 +68,5 @@ def _hydrophones(rows: pd.DataFrame) -> str:
         for row in rows.head(_MOST_NAMED).itertuples()
     ]
     if len(rows) > _MOST_NAMED:
-        return f"{counted(len(rows), 'hydrophone')} ({named[0]}, for one)"
-    return " and ".join(named)
+        return f"{named[0]} and {counted(len(rows) - 1, 'other')}"
+    return listed(named)

@@ -67,7 +67,7 @@ def encounters(survey: Survey, gap_minutes: float, named: pd.DataFrame) -> list[
     elif len(survey.calls):
         numbers = number_encounters(survey.calls, survey.effort, 60 * gap_minutes)
         table = encounter_table(survey.calls.assign(encounter=numbers), survey.origins)
-        table = table if 1 < len(table) != len(survey.origins) else table[:0]  # else it would repeat the totals
+        table = table if table["recording"].duplicated().any() else table[:0]  # else it would repeat the totals
     else:
         return []
     if len(table) > _MOST_ENCOUNTERS and "calls" in table:

@@ -8,7 +8,7 @@ from stenella.ecology.summary_settings import SummarySettings
 from stenella.ecology.survey import Survey
 from stenella.pages.report.shapes import Json
 from stenella.pages.report.words import band
-from stenella.phrases import counted, length
+from stenella.phrases import counted, length, listed
 from stenella.results.loading import StoredResults
 
 # Each is listed if the paragraph holds its key.
@@ -61,7 +61,7 @@ def methods(
 
 def _audio(folders: Sequence[StoredResults], totals: Json, product: str) -> Iterator[str]:
     rates_hz = sorted({rate_hz for each in folders for rate_hz in each.timeline["rate_hz"].round().unique()})
-    rates = " and ".join(f"{rate_hz / 1000:g}" for rate_hz in rates_hz)
+    rates = listed(f"{rate_hz / 1000:g}" for rate_hz in rates_hz)
     yield (
         f"We analysed {length(totals['effort_s'])} of audio from {counted(totals['hydrophones'], 'hydrophone')}"
         f"{f', sampled at {rates} kHz,' * bool(rates)} with {product}."
@@ -94,7 +94,7 @@ def _tracing(results: StoredResults) -> Iterator[str]:
 
 def _calls(results: StoredResults, totals: Json) -> str:
     kinds = {"whistle_calls": "whistle", "pulsed_calls": "pulsed call", "other_calls": "other sound"}
-    found = " and ".join(counted(totals[name], noun) for name, noun in kinds.items() if totals[name]) or "no calls"
+    found = listed(counted(totals[name], noun) for name, noun in kinds.items() if totals[name]) or "no calls"
     rejected = f", as were {counted(totals['rejected'], 'call')} rejected on review" * bool(totals["rejected"])
     across = ", on all the hydrophones that heard it" * bool(len(results.hydrophones))
     return (

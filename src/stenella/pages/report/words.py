@@ -27,8 +27,9 @@ def alerts(results: StoredResults) -> list[str]:
     unfinished = [] if results.run.get("complete", True) else ["The run has not finished. Repeat its command to go on."]
     problems = results.run.get("problems", [])
     more = [f"And {len(problems) - _MOST_PROBLEMS:,} more problems, which run.json lists."]
+    faulty = results.health[results.health["fault"] != "low rate"]  # that was the user's choice, and gets only a note
     shown = problems[:_MOST_PROBLEMS] + more * (len(problems) > _MOST_PROBLEMS)
-    return [*unfinished, *results.run.get("faults", [])[:_MOST_FAULTS], *shown, *health_notes(results.health)]
+    return [*unfinished, *results.run.get("faults", [])[:_MOST_FAULTS], *shown, *health_notes(faulty)]
 
 
 def band(results: StoredResults) -> str:
@@ -39,21 +40,21 @@ def band(results: StoredResults) -> str:
 
 
 def without_folders(results: StoredResults, texts: Any) -> Any:
-    """Take the folders out of absolute paths in nested text, since a page that is mailed need not show its author's.
+    """Take the folders out of the paths in nested text, since a page that is mailed need not show its author's.
 
     A folder keeps as many of its last names as it takes to tell its files from others of the same name.
     """
-    files = _absolute(results.files["file"].dropna())
-    others = _absolute([*results.run["settings"].values(), *results.timeline["path"].unique(), str(results.report)])
+    files = _paths(results.files["file"].dropna())
+    others = _paths([*results.run["settings"].values(), *results.timeline["path"].unique(), str(results.report)])
     depth = 0
     while max(Counter(path.parts[-depth - 1 :] for path in files).values(), default=1) > 1:
         depth += 1
-    short = {str(path.parent): "" for path in others}
-    short |= {
-        str(path.parent): "".join(f"{name}/" for name in path.parts[1:-1][-depth:]) * bool(depth) for path in files
-    }
-    folders = sorted((folder for folder in short if len(folder) > 3), key=len, reverse=True)  # not a bare root
-    pattern = re.compile(rf"({'|'.join(map(re.escape, folders))})[/\\]")
+    short = {str(path.parent): "" for path in others if path.is_absolute() and path.parent.name}
+    for folder in {path.parent for path in files if path.parent.name}:
+        kept = folder.relative_to(folder.anchor).parts[-depth:] if depth else ()
+        short[str(folder)] = "".join(f"{name}/" for name in kept)
+    folders = sorted(short, key=len, reverse=True)
+    pattern = re.compile(rf"(?<![\w./\\-])({'|'.join(map(re.escape, folders))})[/\\]")
 
     def shortened(value: Any) -> Any:
         if isinstance(value, dict):
@@ -65,10 +66,9 @@ def without_folders(results: StoredResults, texts: Any) -> Any:
     return shortened(texts) if folders else texts
 
 
-def _absolute(texts: Iterable[object]) -> set[PurePath]:
-    """The absolute paths among these values, from this system or another."""
-    paths = (kind(text) for text in texts if isinstance(text, str) for kind in (PurePosixPath, PureWindowsPath))
-    return {path for path in paths if path.is_absolute()}
+def _paths(values: Iterable[object]) -> set[PurePath]:
+    """The text among these values as paths, of this system or another."""
+    return {(PureWindowsPath if "\\" in text else PurePosixPath)(text) for text in values if isinstance(text, str)}
 
 
 def _period(survey: Survey, clocks: Mapping[str, LocalClock]) -> str:

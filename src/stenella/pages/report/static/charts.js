@@ -3,7 +3,7 @@
 "use strict";
 
 const KIND_NAMES = { whistle: "Whistle", pulsed: "Pulsed call", other: "Other call" };
-const KIND_COLOURS = { whistle: "#0d7f8c", pulsed: "#e2641b", other: "#7459c9" };
+const KIND_COLOURS = { whistle: "#0d7f8c", pulsed: "#8fbf2e", other: "#7459c9" };
 const UNRECORDED = "#d5dade";
 const DEAF = "#fbd9c9";
 
@@ -44,7 +44,7 @@ const hourAxis = {
 // Options for a scale of `time_s`, with the ticks that the spectrograms and the viewer have.
 function timeScale(domain, clock, width, shown = true) {
   const { ticks, label } = timeAxis(domain, clock);
-  const texts = new Map(ticks(Math.max(width / 110, 2)));
+  const texts = new Map(uncrowded({ domain, ticks }, width - 86).ticks(Math.max(width / 110, 2)));
   return {
     ...{ domain, label, labelAnchor: "center", labelArrow: false, axis: shown ? "bottom" : null },
     ticks: [...texts.keys()],

@@ -118,6 +118,20 @@ function scale(domain, range) {
   return Object.assign((value) => Math.round(10 * linear(value)) / 10, { invert: linear.invert });
 }
 
+const LETTER_PIXELS = 6.8; // the width of a figure in a tick's label
+
+// The same axis with every second tick, or fewer, if its labels would run together in this width.
+function uncrowded({ domain, ticks }, width) {
+  const thinned = (count) => {
+    const all = ticks(count);
+    const apart = all.length > 1 ? (width * (all[1][0] - all[0][0])) / (domain[1] - domain[0]) : width;
+    const needed = 1.3 * LETTER_PIXELS * d3.max(all, ([, text]) => text.length); // those at the ends are moved in
+    const stride = clamp(Math.ceil(needed / apart), 1, Math.max(all.length - 1, 1));
+    return all.filter((_, i) => i % stride === 0);
+  };
+  return { domain, ticks: thinned };
+}
+
 // Draw an axis with D3's `generator`, and return its ticks.
 function drawAxis(parent, generator, range, { domain, ticks }, count) {
   const texts = new Map(ticks(Math.max(count, 2)));
@@ -142,7 +156,7 @@ function plot(outerWidth, outerHeight, across, up, { margin = {}, grid = "y", na
   const area = svg("svg", { width, height, class: "area" });
   const rules = svg("g", { class: "axes" });
   const bottom = d3.select(rules).append("g").attr("transform", `translate(0,${height})`);
-  const xTicks = drawAxis(bottom, d3.axisBottom, [0, width], across, width / 85);
+  const xTicks = drawAxis(bottom, d3.axisBottom, [0, width], uncrowded(across, width), width / 85);
   const yTicks = drawAxis(d3.select(rules), d3.axisLeft, [height, 0], up, height / (grid === "xy" ? 85 : 45));
   if (grid.includes("x")) xTicks.append("line").attr("class", "grid").attr("y2", -height);
   if (grid.includes("y")) yTicks.append("line").attr("class", "grid").attr("x2", width);
@@ -150,7 +164,7 @@ function plot(outerWidth, outerHeight, across, up, { margin = {}, grid = "y", na
   if (m.left <= 16) yTicks.selectAll("text, line:not(.grid)").remove();
   // A label at the end of an axis is moved in, so that the edge of the picture does not cut it.
   xTicks.select("text").attr("x", function (value) {
-    const half = 3.4 * this.textContent.length;
+    const half = (LETTER_PIXELS / 2) * this.textContent.length;
     return clamp(x(value), half - m.left, width + m.right - half) - x(value);
   });
   yTicks.select("text").attr("y", (value) => clamp(y(value), 6 - m.top, height + m.bottom - 6) - y(value));

@@ -122,7 +122,7 @@ function measurements() {
     const [low, median, high] = quartiles.map((value) => brief(value));
     const figure = chart(label, 130, (width) => ({
       ...{ marginLeft: 44, marginRight: 14, marginBottom: 22 },
-      x: { ...numberAxis(width / 60), ...(whole && { tickFormat: (value) => (value % 1 ? "" : number(value)) }) },
+      x: { ...numberAxis(width / 60), ...(whole && { tickFormat: (value) => (value % 1 || value < 0 ? "" : number(value)) }) },
       y: countAxis(counts, 2),
       marks: [
         Plot.rectY(counts, {
