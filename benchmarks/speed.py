@@ -107,7 +107,7 @@ def commands():
     rows["demo"] = [
         "`demo`",
         "",
-        f"{command_s('demo', '-o', new()):.1f} | {function_s(lambda: stenella.demo(new())):.2f}",
+        f"{command_s('demo', '-o', new()):.1f} | {function_s(lambda: stenella.demo(new())):.2f} | |",
     ]
     for row in rows.values():
         print("|", " | ".join(row), "|", flush=True)

@@ -76,7 +76,7 @@ def test_one_hydrophone_imports_nothing_slow_or_needless(command):
     script = "import sys, stenella.cli.main, stenella; stenella.run('audio', 'out'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     slow = {"scipy.signal", "scipy.stats", "matplotlib", "distributed", "loky", "torch", "stenella.positions"}
-    assert not slow & set(modules)
+    assert not {*slow, "scipy.cluster"} & set(modules)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's cache folder")

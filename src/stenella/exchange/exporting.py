@@ -21,7 +21,7 @@ from stenella.exchange.clips import write_clip
 from stenella.exchange.geojson import write_geojson
 from stenella.exchange.parquet import write_parquet
 from stenella.exchange.placing import epoch_s, lanes_of, stem
-from stenella.exchange.raven import write_raven
+from stenella.exchange.raven import selections, write_raven
 from stenella.exchange.rocca import rocca_measurements, write_rocca
 from stenella.exchange.silbido import write_silbido
 from stenella.records import Contour
@@ -201,7 +201,7 @@ def _annotations(results: StoredResults, whistles: pd.DataFrame, to: str, output
     if to == "audacity" and len(several) > 1:
         sounds["label"] += " on hydrophone " + sounds["hydrophone"].astype(object)
     writers: dict[str, Callable[..., None]] = {
-        "raven": partial(write_raven, top_hz=results.scale.high_hz),
+        "raven": write_raven,
         "audacity": write_audacity,
         "silbido": partial(_silbido, results=results),
     }
@@ -211,16 +211,16 @@ def _annotations(results: StoredResults, whistles: pd.DataFrame, to: str, output
     tags = ".hydrophone-" + sounds["hydrophone"].astype(object) if to == "silbido" and len(several) > 1 else ""
     audio = "" if is_file else sounds["path"].fillna(sounds["file"]).fillna(sounds["recording"].astype(object) + ".wav")
     parts = rows_by(sounds.assign(audio=audio, tag=tags), "audio", "tag")
+    table = selections(sounds, results.scale.high_hz) if to == "raven" else sounds  # once, and not for each file
     plan: Plan = {}
     for (source, tag), rows in parts.items():
-        part = sounds.iloc[rows]
         name = output.stem if is_file else _safe(PureWindowsPath(source).stem)
         folder, ending = (output.parent, output.suffix) if is_file else (output, _ENDINGS[to])
         path = folder / f"{name}{_safe(tag)}{ending}"
         if path in plan:  # recorders give their files the same names
-            path = folder / f"{name}.{_safe(part['hydrophone'].iloc[0])}.{len(plan)}{ending}"
-        plan[path] = partial(writers[to], sounds=part)
-    return plan or ({output: partial(writers[to], sounds=sounds)} if is_file else {})
+            path = folder / f"{name}.{_safe(sounds['hydrophone'].iloc[rows[0]])}.{len(plan)}{ending}"
+        plan[path] = partial(writers[to], sounds=table.iloc[rows])
+    return plan or ({output: partial(writers[to], sounds=table)} if is_file else {})
 
 
 def _sounds(results: StoredResults, whistles: pd.DataFrame) -> pd.DataFrame:

@@ -52,10 +52,18 @@ def read_boxes(table: Table, marks: list[Mark]) -> list[Mark]:
     return list(kept.values())
 
 
-def write_raven(file: BinaryIO, sounds: pd.DataFrame, top_hz: float) -> None:
-    """Write whistles with `begin_s`, `duration_s`, `channel`, `path` and `label`. Unknown bands run up to `top_hz`."""
+def write_raven(file: BinaryIO, sounds: pd.DataFrame) -> None:
+    """Write rows of `selections`, numbered from 1."""
+    numbered = sounds.set_axis(np.arange(len(sounds)) + 1)
+    numbered.to_csv(file, sep="\t", index_label="Selection", lineterminator="\n")
+
+
+def selections(sounds: pd.DataFrame, top_hz: float) -> pd.DataFrame:
+    """Raven's columns for whistles with `begin_s`, `duration_s`, `channel`, `path` and `label`.
+
+    Unknown bands run up to `top_hz`.
+    """
     columns = {
-        "Selection": np.arange(len(sounds)) + 1,
         "View": "Spectrogram 1",
         "Channel": sounds["channel"],
         "Begin Time (s)": sounds["begin_s"].round(6),
@@ -72,7 +80,7 @@ def write_raven(file: BinaryIO, sounds: pd.DataFrame, top_hz: float) -> None:
     for name, heading in _EXTRAS.items():
         if name in sounds and sounds[name].notna().any():
             columns[heading] = sounds[name] if sounds[name].dtype.kind in "iuf" else as_text(sounds[name])
-    pd.DataFrame(columns, index=sounds.index).to_csv(file, sep="\t", index=False, lineterminator="\n")
+    return pd.DataFrame(columns, index=sounds.index)
 
 
 def as_text(cells: pd.Series) -> pd.Series:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 from stenella.records import Contour
 from stenella.results.calls import OF_WHISTLES, calls_table, standing
@@ -147,6 +146,8 @@ class Corrector:
         self, verdicts: Mapping[int, Verdict], found: dict[int, Anchored], traced: dict[int, Row], result: Corrections
     ) -> list[tuple[list[int], list[Row]]]:
         """The connected components of contours: for each call, the traced calls that it holds and its rows."""
+        from scipy.cluster.hierarchy import DisjointSet  # slow to import, and needed only after a review
+
         apart = {each for number, own in result.whistles_of.items() if verdicts[number].apart for each in own}
         # A node is a traced call or, negated, a whistle.
         groups = DisjointSet([*result.traced_calls, *(-whistle for whistle in result.rows)])
