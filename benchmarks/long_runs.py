@@ -1,4 +1,4 @@
-"""The figures of docs/cluster.md and docs/live.md, measured through the command on simulated audio.
+"""The figures of docs/speed.md for long runs and live input, measured through the command on simulated audio.
 
     python benchmarks/long_runs.py [memory] [files] [wide] [array] [workers] [live]
 

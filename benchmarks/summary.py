@@ -2,16 +2,19 @@
 
     python benchmarks/summary.py month WORK [--noise DIR --contours FILE.csv.gz]
     python benchmarks/summary.py year WORK
+    python benchmarks/summary.py cost WORK
 
 `month` simulates a duty-cycled recorder off Hawaii whose dolphins call at night, with a week of loud noise. With
 `--noise` and `--contours` (columns whistle, time_s, freq_hz), the backgrounds are recorded and the shapes are traced
-ones. `year` writes the tables of a year of one busy hydrophone, and times the command on them.
+ones. `year` writes the tables of a year of one busy hydrophone, and times the command on them. `cost` gives the share
+of a run's time that goes to measuring recall.
 """
 
 import argparse
 import os
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -22,6 +25,7 @@ import soxr
 
 import stenella
 from stenella.ecology.levels import band_column, band_numbers
+from stenella.pipeline import analysis
 from stenella.results.folder import write_results
 from stenella.settings.tracing import PRESETS
 from stenella.simulation.shapes import random_contour, resample_contour
@@ -145,9 +149,33 @@ def time_summaries(work):
         print(f"By {length}: {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MB")
 
 
+def cost(work):
+    """One simulated minute is repeated, with and without whistles."""
+    spent_s, probe_rows = [], analysis.probe_rows
+
+    def timed(*given, **options):
+        before_s = time.process_time()
+        rows = probe_rows(*given, **options)
+        spent_s.append(time.process_time() - before_s)
+        return rows
+
+    analysis.probe_rows = timed
+    for animals in (0, 3):
+        scene = stenella.simulate(work / f"scene{animals}", layout="single", duration_s=60, animals=animals)
+        stenella.run(scene.audio, workers=1)  # loads the networks
+        samples, rate_hz = soundfile.read(scene.audio[0], dtype="int16")
+        for minutes in (1, 10, 60):
+            soundfile.write(work / "repeated.wav", np.tile(samples, minutes), rate_hz)
+            spent_s.clear()
+            before_s = time.process_time()
+            stenella.run(work / "repeated.wav", workers=1)
+            share = sum(spent_s) / (time.process_time() - before_s)
+            print(f"{animals} animals, {minutes} min: recall takes {sum(spent_s):.2f} s, or {share:.1%}", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["month", "year", "time"])
+    parser.add_argument("what", choices=["month", "year", "cost", "time"])
     parser.add_argument("work", type=Path)
     parser.add_argument("--noise", type=Path)
     parser.add_argument("--contours", type=Path)
@@ -155,4 +183,4 @@ if __name__ == "__main__":
     if given.what == "month":
         month(given.work, given.noise, given.contours)
     else:
-        (year if given.what == "year" else time_summaries)(given.work)
+        {"year": year, "cost": cost, "time": time_summaries}[given.what](given.work)

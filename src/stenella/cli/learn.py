@@ -85,7 +85,7 @@ def train(
     device: Annotated[str | None, _option(None, "cpu, cuda, cuda:1, mps; by default a GPU if there is one.")] = None,
     resume: Annotated[bool, _option(None, "Carry on from the checkpoint of a stopped run.", "--resume")] = False,
     start_from: Annotated[
-        Path | None, _option(None, "A model to fine-tune; cnn2, tracer or default is the shipped one.")
+        Path | None, _option(None, "A model to fine-tune; cnn2, tracer or default is the shipped one. Or scratch.")
     ] = None,
     seed: Seed = None,
     workers: Workers = None,
@@ -122,6 +122,17 @@ def train(
     print(f"Wrote {output}.")
     for name, value in recipe.get("scores", {}).items():
         print(f"  {name}: {value}")
+    if model.lower() == "tracer" and annotations:
+        print(_advice(recipe.get("scores", {}), output))
+
+
+def _advice(scores: dict[str, int], output: Path) -> str:
+    """What to do with a tracer that has been adapted to a review."""
+    if not scores:
+        return "Too little was reviewed to hold any back, so the new tracer is untested. Review more of the audio."
+    if scores["right after"] < scores["right before"]:
+        return "The new tracer does worse on your held-back answers. Keep the old one, or review more and train again."
+    return f'To use it, add to `stenella run`: --model "{output}"'
 
 
 @app.command()
