@@ -45,7 +45,7 @@ MOTIONS: dict[Preset, Motion] = {
 FEWEST_CALLS = 3
 OUTLIER_CHI2 = 14.0  # 1 in 350, with three degrees of freedom
 _BIRTH = 0.02  # a call starts a track unless it is likelier than this times the best fit after a silence of `memory_s`
-_POD_M, _POD_S, _POD_BIRTH = 40.0, 15.0, 0.3  # and likelier still where calls are this dense, as in a pod
+_POD_M, _POD_S, _POD_BIRTH = 40.0, 15.0, 0.3  # and likelier still where other animals call this near, as in a pod
 _BODY_M = 0.5  # an animal's own size, and the echoes that move a call by about as much
 _UNSHARED = 0.003  # of the set-up's variance, which does not cancel between calls on the same hydrophones
 _SURE_CALL_ODDS = 30.0  # for a track over its mirror, from each call that has no other solution
@@ -100,11 +100,14 @@ def follow_animals(positions: Positions, motion: Motion) -> tuple[Positions, np.
     silence = (transition @ motion.model.unseen_covariance @ transition.T + noise)[:3, :3]
     scan_s = (np.bincount(call, positions.time_s) / np.bincount(call).clip(1))[call]
     points = np.c_[positions.position_m[:, :2] / _POD_M, scan_s / _POD_S]
-    in_pod = KDTree(points).query(points, [4], p=np.inf)[0][:, 0] < 1
-    birth = _BIRTH / np.sqrt(np.linalg.det(2 * np.pi * (covariance + silence)))
-    birth += in_pod * _POD_BIRTH / np.sqrt(np.linalg.det(2 * np.pi * (covariance + _POD_M**2 * np.eye(3))))
+    near = KDTree(points).query(points, 8, p=np.inf, distance_upper_bound=1)[1]
+    alone, crowded = (
+        np.linalg.det(2 * np.pi * (covariance + each)) ** -0.5 for each in (silence, _POD_M**2 * np.eye(3))
+    )
     track = np.full(len(call), -1)
-    for _ in range(2):  # the second pass has the process noise that the first one's tracks show
+    for _ in range(2):  # the second pass has the process noise, and the pods, that the first one's tracks show
+        others = (near < len(call)) & ((track.take(near, mode="clip") != track[:, None]) | (track[:, None] < 0))
+        birth = _BIRTH * alone + _POD_BIRTH * crowded * (others.sum(1) >= 3)
         model = motion._replace(process_noise=_process_noise(positions, track, motion)).model
         track = follow_calls(model, scan_s, positions.position_m, covariance, birth=birth, memory_s=motion.memory_s)
     own = np.where(track >= 0, track, len(track) + np.arange(len(track)))
