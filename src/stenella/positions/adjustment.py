@@ -107,9 +107,14 @@ class Adjuster:
         return self._posterior(*self._reduced(residual, local, shared, weight * share, inverse), unknowns, prior)[1]
 
     def _shares(self, source_m: np.ndarray) -> np.ndarray:
-        """Return each call's weight, such that calls whose errors are not independent count as one between them."""
+        """Return each call's weight, such that calls whose errors are not independent count as one between them.
+
+        A call far beyond the others counts for little. It is often a false match, and has great leverage.
+        """
+        away_m = np.linalg.norm(source_m[:, :2] - self.model.centre_m[:2], axis=1)
+        trust = 1 / (1 + (away_m / (3 * max(np.median(away_m), self.model.radius_m))) ** 6)
         points = np.c_[source_m[:, :2] / (_LASTING_SHARE * self.model.radius_m), self.arrivals.call_s / _LASTING_S]
-        return 1 / KDTree(points).query_ball_point(points, 1, p=np.inf, return_length=True)
+        return trust.clip(1e-4) / KDTree(points).query_ball_point(points, 1, p=np.inf, return_length=True)
 
     def _residuals(
         self, unknowns: np.ndarray, state: np.ndarray
