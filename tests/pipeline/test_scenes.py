@@ -32,6 +32,19 @@ def test_locate_finds_the_true_positions_from_the_true_delays_on_separate_clocks
     assert errors["median_error_m"] < 1
 
 
+def test_recorders_that_nobody_synchronized_are_calibrated_from_their_audio(tmp_path):
+    made = stenella.simulate(tmp_path, layout="recorders", duration_s=24, animals=6, rate_hz=48_000)
+
+    results = stenella.run(made.audio, workers=1, **made.settings)
+
+    errors, fitted = score_positions(results.positions, made.scene), results.hydrophones
+    assert "clock" not in (tmp_path / "array.csv").read_text()
+    assert list(fitted["clock_offset_s"]) == pytest.approx([0, 2.4, -1.7, 0.8, -3.1, 1.3], abs=0.002)
+    assert errors["placed"] > 0.65 * errors["calls"] > 20  # the first and last calls miss some recorders
+    assert errors["median_error_m"] < 1.5
+    assert errors["inside_ellipse"] > 0.8
+
+
 def test_a_users_array_keeps_its_names_degrees_and_clocks_through_a_run(tmp_path):
     (tmp_path / "mine.csv").write_text(
         "name;lat;lon;depth;files;clock_offset_s;clock_sigma_s;sigma_m\n"

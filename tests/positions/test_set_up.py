@@ -183,3 +183,13 @@ def test_depth_is_not_resolved_where_it_is_only_the_prior(sea, rng):
         table = sea.delays(sea.arrive(time_s, position_m, sea.star_m[used]), rng, 1e-5)
         positions = locate_delays(table, site_with(sea.star_m[used], sigma_m=0)).tables["positions"]
         assert (positions["depth_status"] == status).mean() > 0.9
+
+
+def test_one_false_call_far_away_does_not_bend_the_sound_speed(sea, rng):
+    time_s, position_m = np.sort(rng.uniform(0, 100, 120)), sea.scattered(rng, 8, 500)[1][np.arange(120) % 8]
+    arrival_s = sea.arrive(time_s, position_m, sea.six_m)
+    arrival_s[60] = sea.arrive(time_s[60:61], np.array([[7000, 4000, -30]]), sea.six_m, 1450)
+    site = Site.fixed(sea.six_m, z_range_m=(-60, 0), sigma_m=3, sound_speed_sigma=25)
+    site = site.with_clocks([Clock(sigma_s=60)] * 6, range(6))
+    found = locate_run(arrival_table(arrival_s + OFFSET_S, rng, 3e-4), {"": site})
+    assert found.facts["sound_speed_m_s"] == pytest.approx(1500, abs=3)

@@ -58,6 +58,15 @@ def test_a_straight_leg_gives_each_group_once_on_both_sides(towed, passing, aste
     assert tables["positions"]["call"].nunique() > 540
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_two_animals_that_come_abeam_6_s_apart_are_two_groups(towed, sea, seed):
+    site, rng = towed(), np.random.default_rng(seed)
+    position_m = np.repeat([[1188, 137, -15], [1218, 316, -15]], 60, axis=0)
+    arrival_s = sea.arrive(rng.uniform(180, 420, 120), position_m, lambda at_s: site.position_m(np.arange(2), at_s))
+    groups = locate_delays(sea.delays(arrival_s, rng), site).tables["groups"].query("side == 'port'")
+    assert sorted(groups["perpendicular_m"]) == pytest.approx([137, 316], rel=0.05)
+
+
 def test_a_turn_settles_the_side(towed, passing):
     site = towed(turn_deg=30)
     best = locate_delays(passing(site, (2000, -700))[0], site).tables["groups"].iloc[0]

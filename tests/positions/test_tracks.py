@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stenella.pipeline.localization import locate_delays
+from stenella.pipeline.localization import locate_delays, locate_run
 from stenella.site.geometry import Site
 
 
@@ -125,3 +125,39 @@ def test_given_tracks_are_kept(sea, rng, star):
     tables = locate_delays(table.assign(track=70 + animal[table["call"]]), star).tables
     assert list(tables["positions"]["track"]) == list(70 + animal[tables["positions"]["call"]])
     assert set(tables["tracks"]["track"]) == {70, 71}
+
+
+def test_six_animals_15_m_apart_have_six_tracks_though_the_array_is_known_to_5_m(sea, rng):
+    animal, time_s, _ = swim(rng, 6, 180)
+    abreast_m = np.c_[15 * (animal % 3) + np.sin(time_s / 9 + animal), 15 * (animal // 3), -15 - 2 * animal]
+    position_m = np.c_[2 * time_s, 30 * np.sin(time_s / 50), 0 * time_s] + abreast_m
+    table = sea.delays(sea.arrive(time_s, position_m, rng.normal(sea.star_m, 5)), rng, 1e-4)
+    found = locate_delays(table, Site.fixed(sea.star_m, z_range_m=(-60, 0), sigma_m=5))
+    best = sea.judged(found.tables["positions"], position_m)
+    shared = pd.crosstab(animal[best.index], best["track"].to_numpy())
+    assert (shared.shape, found.facts["least_animals"]) == ((6, 6), 6)
+    assert shared.max(axis=1).sum() > 0.95 * len(time_s)
+
+
+def test_five_animals_on_16_hydrophones_keep_five_tracks_through_half_an_hour(sea, rng):
+    grid_m = np.array([[x, y, -rng.uniform(40, 150)] for x in range(0, 4000, 1000) for y in range(0, 4000, 1000)])
+    time_s, animal = np.sort(rng.uniform(0, 1920, 2000)), rng.integers(5, size=2000)
+    circle_m = 200 * np.c_[np.cos(time_s / 100 + animal), np.sin(time_s / 100 + animal)]
+    position_m = np.c_[rng.uniform(600, 2400, (5, 2))[animal] + circle_m, -10 - 8 * animal]
+    arrival_s = rng.normal(sea.arrive(time_s, position_m, grid_m), 5e-5)
+    call, hydrophone = np.indices(arrival_s.shape).reshape(2, -1)  # as a run has them: 240,000 pairs
+    columns = {"call": call, "kind": "whistle", "hydrophone": hydrophone, "time_s": arrival_s.ravel()}
+    arrivals = pd.DataFrame(columns).assign(sigma_s=5e-5, probability=1.0)
+    positions = locate_run({"": arrivals}, {"": Site.fixed(grid_m, z_range_m=(-60, 0), sigma_m=1)}).tables["positions"]
+    shared = pd.crosstab(animal[positions["call"]], positions["track"].to_numpy())
+    assert (shared.shape, shared.max(axis=1).sum()) == ((5, 5), 2000)
+
+
+def test_a_depth_from_echoes_resolves_what_three_hydrophones_leave_open(sea, rng):
+    time_s, position_m = sea.scattered(rng, 200, 300)
+    table = sea.delays(sea.arrive(time_s, position_m, sea.star_m[1:]), rng)
+    table = table.assign(echo_z_m=rng.normal(position_m[:, 2], 2)[table["call"]], echo_sigma_m=2.0)
+    positions = locate_delays(table, Site.fixed(sea.star_m[1:], z_range_m=(-60, 0))).tables["positions"]
+    best = sea.judged(positions, position_m)
+    assert set(best["depth_status"]) == {"resolved"}
+    assert best[["inside", "depth_inside"]].mean().between(0.9, 0.99).all()

@@ -12,7 +12,7 @@ from stenella.cli.options import Output, Overwrite
 from stenella.cli.progress import compiling_announced, progress_shown
 from stenella.phrases import counted
 
-Layout = StrEnum("Layout", "star single towed buoys")
+Layout = StrEnum("Layout", "star single towed buoys recorders")
 Species = StrEnum("Species", "dolphin orca baleen")
 
 

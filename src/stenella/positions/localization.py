@@ -114,12 +114,13 @@ def _place_and_follow(
 ) -> Located:
     site = fit.site
     placed = place_calls(site, arrivals, errors)
-    positions, track = follow_animals(with_depths(placed.positions, echo_m), motion)
+    positions, track = follow_animals(placed.positions, motion)
     kept = np.flatnonzero(~placed.outlier)
     echoes = kept[find_echoes(site, arrivals.where(kept), errors.of_rows(kept), positions, track, motion)]
     if len(echoes):
         placed = _place_without(site, arrivals, errors, placed, echoes)
-        positions, track = follow_animals(with_depths(placed.positions, echo_m), motion)
+        positions, track = follow_animals(placed.positions, motion)
+    positions = with_depths(positions, echo_m)
     if given is not None:
         track = given[positions.call]
         best = np.where(np.isin(np.arange(len(track)), likeliest(positions)), track, -1)

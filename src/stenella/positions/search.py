@@ -13,6 +13,8 @@ import numpy as np
 from stenella.compiled import kernel
 from stenella.site.medium import slowness_at
 
+Arrays = tuple[np.ndarray, ...]  # arrays that travel together
+
 # Columns of an arrival, after its hydrophone's x, y and z.
 LEVEL, ARRIVAL, VARIANCE, COMPONENT, EAST, NORTH = 3, 4, 5, 6, 7, 8
 # Columns of a solution, after its x, y and z. The covariance is 3 × 3 in a row.
@@ -28,10 +30,9 @@ _UNLIKELY = 30.0  # of χ² above the best minimum
 
 
 @kernel
-def _covariance(
-    rows: np.ndarray, index: np.ndarray, slope: np.ndarray, shared: np.ndarray, own: float, out: np.ndarray
-) -> None:
+def _covariance(rows: np.ndarray, errors: Arrays, own: float, out: np.ndarray) -> None:
     """Arrival i has `own` times its variance, and Σₐ slope[i, a] θ[index[i, a]] for θ of covariance `shared`."""
+    index, slope, shared = errors
     for i in range(len(rows)):
         for j in range(i + 1):
             total = (i == j) * own * rows[i, VARIANCE]
@@ -42,9 +43,7 @@ def _covariance(
 
 
 @kernel
-def _weigh(
-    rows: np.ndarray, index: np.ndarray, slope: np.ndarray, shared: np.ndarray, precision: np.ndarray, work: np.ndarray
-) -> tuple[float, float, float, float]:
+def _weigh(rows: np.ndarray, errors: Arrays, precision: np.ndarray, work: np.ndarray) -> tuple[float, ...]:
     """Fill in P. Return the log of the TDOAs' normalising constant, and a covariance of x and y that P leaves out.
 
     Where the set-up's errors C are linearized about one position, the part that merely moves that position by the
@@ -53,7 +52,7 @@ def _weigh(
     """
     xx = xy = yy = 0.0
     if rows[0, EAST] != 0 or rows[0, NORTH] != 0:
-        _covariance(rows, index, slope, shared, 0.05, precision)
+        _covariance(rows, errors, 0.05, precision)
         _invert(rows, precision, work)
         hxx, hxy, hyy = 1e-6, 0.0, 1e-6
         for i in range(len(rows)):
@@ -63,7 +62,7 @@ def _weigh(
                 hyy += precision[i, j] * rows[i, NORTH] * rows[j, NORTH]
         determinant = hxx * hyy - hxy * hxy
         xx, xy, yy = hyy / determinant, -hxy / determinant, hxx / determinant
-    _covariance(rows, index, slope, shared, 1.0, precision)
+    _covariance(rows, errors, 1.0, precision)
     for i in range(len(rows)):
         east, north = xx * rows[i, EAST] + xy * rows[i, NORTH], xy * rows[i, EAST] + yy * rows[i, NORTH]
         for j in range(len(rows)):
@@ -106,22 +105,13 @@ def _invert(rows: np.ndarray, precision: np.ndarray, work: np.ndarray) -> float:
 
 
 @kernel
-def _descend(
-    rows: np.ndarray,
-    precision: np.ndarray,
-    table: np.ndarray,
-    water: np.ndarray,
-    work: np.ndarray,
-    point: np.ndarray,
-    low: float,
-    high: float,
-) -> tuple[float, float, float, float, float, float]:
+def _descend(problem: Arrays, point: np.ndarray, low: float, high: float) -> tuple[float, ...]:
     """Move `point` to the nearest minimum with z within bounds, by Gauss-Newton steps that halve when they fail.
 
     Returns χ², the covariance of x and y at that depth (xx, xy, yy), and the curvature and slope of χ² / 2 along z.
     """
-    count = len(rows)
-    best = math.inf
+    rows, precision, table, water, work = problem
+    count, best = len(rows), math.inf
     xx = xy = yy = curvature = slope = step_x = step_y = step_z = 0.0
     pull = 1.0 / (_FAR_M * _FAR_M)
     for _ in range(80):
@@ -202,30 +192,18 @@ def _start(rows: np.ndarray, speed: float, sign: float, point: np.ndarray) -> bo
 
 @kernel
 def _integrate(
-    rows: np.ndarray,
-    precision: np.ndarray,
-    table: np.ndarray,
-    water: np.ndarray,
-    work: np.ndarray,
-    minimum: np.ndarray,
-    point: np.ndarray,
-    solution: np.ndarray,
+    problem: Arrays, water: np.ndarray, minimum: np.ndarray, point: np.ndarray, solution: np.ndarray
 ) -> None:
     """Walk up and down from a minimum, and leave the mean, covariance and log mass of its peak in `solution`."""
     low, high, scale = water[LOW], water[HIGH], water[DEPTH_SCALE]
-    for column in range(SOLUTION_COLUMNS):
-        solution[column] = 0.0
-    mass = 1e-300
+    solution[:], mass = 0.0, 1e-300
     for way in (-1.0, 1.0):
-        for axis in range(3):
-            point[axis] = minimum[axis]
+        point[0], point[1], point[2] = minimum[0], minimum[1], minimum[2]
         gap = step = last_rise = 0.0
         for _ in range(60):
             x, y, z = point[0], point[1], point[2]
             point[2] = min(max(z + way * gap, low), high)
-            chi2, xx, xy, yy, curvature, slope = _descend(
-                rows, precision, table, water, work, point, point[2], point[2]
-            )
+            chi2, xx, xy, yy, curvature, slope = _descend(problem, point, point[2], point[2])
             rise = max(chi2 - minimum[3], -50.0)
             if gap > 0 and rise > last_rise + 6.0:  # too coarse a step for this peak
                 point[0], point[1], point[2], gap = x, y, z, 0.5 * gap
@@ -264,39 +242,25 @@ def _integrate(
 
 
 @kernel
-def search(
-    arrivals: np.ndarray,
-    first: np.ndarray,
-    index: np.ndarray,
-    slope: np.ndarray,
-    shared: np.ndarray,
-    table: np.ndarray,
-    water: np.ndarray,
-    thorough: bool,
-    precision: np.ndarray,
-    work: np.ndarray,
-    minima: np.ndarray,
-    solutions: np.ndarray,
-) -> None:
+def search(calls: Arrays, errors: Arrays, scratch: Arrays, thorough: bool, solutions: np.ndarray) -> None:
     """Fill `solutions` (call, solution, column), lowest χ² first. Call k has `arrivals[first[k] : first[k + 1]]`.
 
-    `precision` (n, n), `work` (4, n) and `minima` (13, 4) are scratch space for calls of up to n arrivals.
+    The `scratch` arrays have the shapes (n, n), (4, n) and (13, 4), for calls of up to n arrivals.
     """
-    low, high = water[LOW], water[HIGH]
-    point = minima[_STARTS]
+    (arrivals, first, table, water), (index, slope, shared), (precision, work, minima) = calls, errors, scratch
+    low, high, point = water[LOW], water[HIGH], minima[_STARTS]
     for call in range(len(first) - 1):
         begin, end = first[call], first[call + 1]
-        rows = arrivals[begin:end]
-        count = len(rows)
+        rows, count = arrivals[begin:end], end - begin
         if count < 3:
             continue
-        log_constant, xx, xy, yy = _weigh(rows, index[begin:end], slope[begin:end], shared, precision, work)
+        log_constant, xx, xy, yy = _weigh(rows, (index[begin:end], slope[begin:end], shared), precision, work)
         middle_x = middle_y = radius = 0.0
         for i in range(count):
             middle_x, middle_y = middle_x + rows[i, 0] / count, middle_y + rows[i, 1] / count
         for i in range(count):
             radius = max(radius, math.hypot(rows[i, 0] - middle_x, rows[i, 1] - middle_y), 0.01)
-        ring = thorough
+        problem, ring = (rows, precision, table, water, work), thorough
         for start in range(_STARTS):
             minimum = minima[start]
             minimum[3] = math.inf
@@ -308,7 +272,7 @@ def search(
                 if start >= 6:
                     minimum[0] = middle_x + 1.5 * radius * math.cos(0.3 + start * math.pi / 3)
                     minimum[1] = middle_y + 1.5 * radius * math.sin(0.3 + start * math.pi / 3)
-                minimum[3] = _descend(rows, precision, table, water, work, minimum, low, high)[0]
+                minimum[3] = _descend(problem, minimum, low, high)[0]
         found = 0
         while found < MOST_SOLUTIONS:
             minimum = minima[0]
@@ -318,7 +282,7 @@ def search(
             if not minimum[3] < (solutions[call, 0, CHI2] + _UNLIKELY if found else math.inf):
                 break
             solution = solutions[call, found]
-            _integrate(rows, precision, table, water, work, minimum, point, solution)
+            _integrate(problem, water, minimum, point, solution)
             minimum[3] = math.inf
             for start in range(_STARTS):  # minima on the peak just measured are done with
                 same = True

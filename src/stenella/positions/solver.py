@@ -90,7 +90,7 @@ def solve(site: Site, arrivals: Arrivals, errors: SetUpErrors | None = None, *, 
     found = np.full((len(counts), search.MOST_SOLUTIONS, search.SOLUTION_COLUMNS), np.nan)
     scratch = np.empty((most, most)), np.empty((4, most)), np.zeros((13, 4))
     first = np.concatenate([[0], np.cumsum(counts)])
-    search.search(rows[known], first, *errors.of_rows(known)[1:4], medium.slowness, water, thorough, *scratch, found)
+    search.search((rows[known], first, medium.slowness, water), errors.of_rows(known)[1:4], scratch, thorough, found)
     log_density = found[..., search.LOG_DENSITY]
     log_density[np.isnan(log_density)] = -np.inf
     found = found[np.arange(len(found))[:, None], np.argsort(-log_density, axis=1, kind="stable")]

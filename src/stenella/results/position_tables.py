@@ -18,6 +18,7 @@ TABLES = ("positions", "tracks", "groups", "bearings", "unplaced", "hydrophones"
 _PATH_POINTS = 400  # of a moving hydrophone
 _ALONE = "heard on one hydrophone only"
 _CLOCK_COLUMNS = ("clock_offset_s", "clock_offset_sigma_s", "clock_drift_ppm", "clock_drift_sigma_ppm")
+_RESOLVED = 0.5  # a depth is resolved if its sigma is under this share of the prior's
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,7 @@ def _sigmas_m(covariance: np.ndarray) -> np.ndarray:
 
 
 def depth_status(site: Site, sigma_z_m: np.ndarray) -> pd.Series:
-    resolved = site.resolves_depth(sigma_z_m)
+    resolved = sigma_z_m < _RESOLVED * site.depth_sigma_m
     return pd.Series(np.array(["not resolved", "resolved"], object)[resolved.astype(int)], dtype=str)
 
 

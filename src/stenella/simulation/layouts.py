@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-Layout = Literal["star", "single", "towed", "buoys"]
+Layout = Literal["star", "single", "towed", "buoys", "recorders"]
 
 _TOWING_M_S = 5.0  # ten knots
 
@@ -22,6 +22,11 @@ def layout_tables(layout: Layout, depth_m: float, duration_s: float) -> dict[str
         time_s = np.arange(-80, duration_s + 20, 2)
         ship = pd.DataFrame({"time_s": time_s, "x": _TOWING_M_S * time_s, "y": 0.0})
         return {"array": _array("H", astern_m=[300, 325], depth=deep_m / 15), "ship": ship}
+    if layout == "recorders":  # set by a wristwatch, and dropped in a ring
+        ring = {"x": [0, 0, 430, 260, -260, -430], "y": [0, 450, 140, -360, -360, 140]}
+        clocks = {"clock_offset_s": [0, 2.4, -1.7, 0.8, -3.1, 1.3], "clock_drift_ppm": [0, 12, -8, 25, 4, -15]}
+        files, depths_m = [f"B{number}*.wav" for number in range(1, 7)], deep_m * np.array([0.8, 0.9, 0.6] * 2)
+        return {"array": _array("B", **ring, depth=depths_m, files=files, **clocks)}
     buoys = _array(
         "B",
         x=[0, -700, 750, 650, -800],

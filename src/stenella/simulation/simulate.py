@@ -83,8 +83,8 @@ def simulate(
     """Write the audio of a pod around an array, with its array file and the truth.
 
     The array is a ready-made `layout` (by default the star), or any `array` file. `snr_db` is a typical call's, in one
-    bin at 1 km. Recordings of `noise` and annotated `contours` take the place of made-up ones. With a `pinger`, the
-    array file keeps quiet about the clocks. `start` dates the files, and is UTC if it has no zone.
+    bin at 1 km. Recordings of `noise` and annotated `contours` take the place of made-up ones. With a `pinger`, or
+    the layout `recorders`, the array file omits the clocks. `start` dates the files, and is UTC if it has no zone.
     """
     if preset not in _SPECIES:
         raise StenellaError(f"There is no preset {preset!r}. Choose from {', '.join(_SPECIES)}.")
@@ -117,8 +117,9 @@ def simulate(
         position_m = np.append(site.positions_m(0.0)[:, :2].mean(axis=0).round() + 100, -water_depth / 2)
         sources.append(Route.fixed(position_m))
         emissions += pings_of(animals, last_s, slower=slower, higher=higher)
-        tables["array"] = tables["array"].drop(columns=tables["array"].filter(like="clock_").columns)
         settings |= {"pinger": (float(position_m[0]), float(position_m[1]), float(-position_m[2]))} if settings else {}
+    if pinger or layout == "recorders":
+        tables["array"] = tables["array"].drop(columns=tables["array"].filter(like="clock_").columns)
     settings |= {} if preset == "dolphin" else {"preset": preset}
     emissions.sort(key=lambda emission: emission.contour.start_s)
     propagation = Propagation() if water_depth >= 50 else Propagation(critical_deg=20, wave_height_m=0.1)  # over sand

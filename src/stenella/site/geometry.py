@@ -146,10 +146,6 @@ class Site:
         """Half the width of the middle 68% of the prior on depth."""
         return float(np.ptp(self.depth_quantiles_m(np.array([0.16, 0.84])))) / 2
 
-    def resolves_depth(self, sigma_z_m: ArrayLike) -> np.ndarray:
-        """Whether a depth is known at least twice as well as from the prior alone."""
-        return np.less(sigma_z_m, self.depth_sigma_m / 2)
-
     @cached_property
     def moving(self) -> bool:
         return any(len(hydrophone.route.time_s) > 1 for hydrophone in self.hydrophones)

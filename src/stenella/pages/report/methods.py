@@ -154,6 +154,8 @@ def _positions(results: StoredResults, totals: Json) -> Iterator[str]:
         return
     yield "Each call was located from its TDOAs by multilateration, within bounds on its depth."
     if "moved_m" in results.hydrophones:  # results in format 1 had no such fit
+        if results.run.get("command") != "locate":
+            yield "Where echoes blurred a whistle or could give its depth, they were fitted by the method of images."
         yield (
             "The hydrophones' positions, the sound speed and any separate clocks were fitted together with the calls "
             "by bundle adjustment (Triggs et al. 2000), with Student's t residuals and the declared values as priors."
