@@ -49,6 +49,20 @@ def test_the_report_counts_calls_and_not_contours(pod):
     timeline = data["recordings"][0]["timeline"]
     assert sum(map(sum, timeline["calls"].values())) == len(results.calls)
     assert sum(timeline["effort_s"]) == pytest.approx(12, abs=0.01)
+    assert {each["whistle"] for each in data["gallery"] if each["kind"] != "machine"} <= set(results.calls["whistle"])
+
+
+def test_pulsed_calls_are_counted_apart_and_left_out_of_the_whistles_measurements(page, tmp_path):
+    start_s = np.arange(5.0)
+    whistles = {"recording": ["r"] * 5, "hydrophone": ["1"] * 5, "kind": ["whistle"] * 3 + ["pulsed"] * 2}
+    whistles |= {"whistle": np.arange(5) + 1, "call": np.arange(5) + 1, "start_s": start_s, "end_s": start_s + 0.5}
+    whistles |= {"low_hz": [5e3] * 5, "high_hz": [9e3] * 5}
+    write_results(tmp_path, {"whistles": whistles}, {"recordings": {"r": {"start_time": None, "hydrophones": ["1"]}}})
+
+    report = write_report(tmp_path)
+
+    expect(opened(page, report).locator("header")).to_contain_text(re.compile(r"3\s*whistles\s*2\s*pulsed calls"))
+    assert {sum(each["counts"]) for each in read_content(report)["measurements"]} == {3}
 
 
 def test_the_methods_say_what_was_done_and_cite_it(pod):

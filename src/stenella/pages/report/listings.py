@@ -15,6 +15,7 @@ from stenella.results.loading import StoredResults
 
 _MOST_ROWS, _MOST_ENCOUNTERS = 300, 30
 _LONGEST_TEXT = 600
+_EXACT_M = 1e-4  # the sigma that the tables give to a position that was declared exact
 
 _GROUPS = {"track": "Track", "side": "Side", "weight": "Weight", "abeam_time": "Abeam at", "abeam_s": "Abeam (s)"} | {
     "perpendicular_m": "Perpendicular distance (m)"
@@ -128,7 +129,7 @@ def _cell(column: str, value: Any, sigma: float | None) -> str:
         return re.sub(r"\.\d+", "", text.replace("T", " ")) if column.endswith("time") else text
     if column in ("lat", "lon"):
         text = f"{value:.6f}"
-    elif sigma and np.isfinite(sigma):
+    elif sigma and np.isfinite(sigma) and not (column.endswith("_m") and sigma <= _EXACT_M):
         decimals = max(1 - int(np.floor(np.log10(sigma))), 0)  # two figures of the sigma
         text = f"{round(value, decimals) + 0.0:,.{decimals}f} ± {sigma:,.{decimals}f}"
     else:

@@ -33,16 +33,17 @@ class Sample:
 
 
 class WhistleTally:
-    """Samples of whistles.csv: of the calls' main contours, and of the machines."""
+    """Samples of whistles.csv: of each call's clearest contour, and of the machines."""
 
     def __init__(self, results: StoredResults, measurements: Iterable[str]) -> None:
         self.whistles, self.machines = Sample(20_000), Sample(2)
         self.rows = 0
         self.by_hydrophone: Counter[str] = Counter()
+        clearest = results.read("calls", ["whistle"])["whistle"].dropna().to_numpy(int)
         for chunk in results.chunks("whistles", {*WHISTLE_COLUMNS, "part_of", "verdict", *measurements}):
             whistles = counted(chunk)
             self.rows += len(chunk)
-            self.whistles.add(whistles)
+            self.whistles.add(whistles[np.isin(whistles["whistle"], clearest)])
             self.machines.add(chunk[chunk["kind"] == "machine"])
             self.by_hydrophone.update(whistles["hydrophone"].value_counts().to_dict())
 

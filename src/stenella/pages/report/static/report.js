@@ -138,7 +138,7 @@ function measurements() {
     return card(unit ? `${label} (${unit})` : label, `Median ${median}; quartiles ${low} and ${high}`, figure);
   };
   const note =
-    "The number of whistles, by their main contour on each hydrophone. Pulsed calls are left out." +
+    "The number of whistles, each by its clearest contour. Pulsed calls are left out." +
     (data.measured ? ` A random ${number(data.measured)} of them.` : "");
   return section(
     "measurements",
