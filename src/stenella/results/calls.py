@@ -6,14 +6,17 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from stenella.results.schema import COLUMNS
+from stenella.results.schema import CALL_MEASUREMENTS, COLUMNS
 
 # What `calls_table` takes from whistles.csv and from delays.csv.
 OF_WHISTLES = (
     *("recording", "whistle", "hydrophone", "call", "kind", "harmonic_of", "part_of", "start_s", "end_s"),
-    *("start_time", "snr_db", "level_db", "db_re", "confidence", "label"),
+    *("start_time", "snr_db", "level_db", "db_re", "confidence", "label", *CALL_MEASUREMENTS),
 )
 OF_DELAYS = ("recording", "call", "time_s", "reference", "hydrophone", "kind", "confidence")
+
+_ECHO_DB = 8.0  # a part this much fainter than its call's clearest contour is taken for an echo, and not a loop
+_MOST_OVERLAP = 0.25  # of a part's duration; one that lies more beside another is a sideband or a second voice
 
 
 def calls_table(whistles: pd.DataFrame, delays: pd.DataFrame) -> pd.DataFrame:
@@ -56,7 +59,41 @@ def _traced(whistles: pd.DataFrame) -> pd.DataFrame:
         snr_db=own.groupby("call")["snr_db"].max(),
         level_db=10 * np.log10((energy / (end_s - first["start_s"])).where(energy > 0)),
         label=ranked.groupby("call")["label"].first(),
+        **_measured(loops_of(own, clearest)),
     )
+
+
+def loops_of(whistles: pd.DataFrame, clearest: pd.DataFrame) -> pd.DataFrame:
+    """The rows of whistles.csv that follow one another to make up each call's fundamental, in order of time.
+
+    `clearest` has the row of each call's clearest contour, indexed by `call`.
+    """
+    best = clearest.reindex(whistles["call"]).set_axis(whistles.index)
+    room_s, is_best = _MOST_OVERLAP * (whistles["end_s"] - whistles["start_s"]), whistles["whistle"] == best["whistle"]
+    beside_s = np.minimum(whistles["end_s"], best["end_s"]) - np.maximum(whistles["start_s"], best["start_s"])
+    apart = whistles["harmonic_of"].isna() & (
+        whistles["hydrophone"].astype(object) == best["hydrophone"].astype(object)
+    )
+    apart &= (beside_s < room_s) & ~(whistles["snr_db"] < best["snr_db"] - _ECHO_DB)
+    loops = whistles[is_best | apart].sort_values(["call", "start_s"], kind="stable")
+    after_s = loops.groupby("call")["end_s"].cummax().groupby(loops["call"]).shift()
+    return loops[is_best[loops.index] | ~(after_s - loops["start_s"] > room_s[loops.index])]
+
+
+def _measured(loops: pd.DataFrame) -> dict[str, pd.Series]:
+    """Each call's fundamental, measured over all its loops."""
+    values = loops[list(CALL_MEASUREMENTS)].astype(float).assign(weight=(loops["end_s"] - loops["start_s"]) + 1e-9)
+    by_call = values.assign(area=values["mean_hz"] * values["weight"]).groupby(loops["call"])
+    return {
+        "loops": by_call["mean_hz"].count(),
+        "low_hz": by_call["low_hz"].min(),
+        "high_hz": by_call["high_hz"].max(),
+        "start_hz": by_call["start_hz"].first(),
+        "end_hz": by_call["end_hz"].last(),
+        "mean_hz": by_call["area"].sum(min_count=1) / by_call["weight"].sum(),
+        "inflections": by_call["inflections"].sum(min_count=1),
+        "steps": by_call["steps"].sum(min_count=1),
+    }
 
 
 def _timed(delays: pd.DataFrame) -> pd.DataFrame:

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]  # of whistles.csv, with None for a blank
 
-NEEDED = (*OF_WHISTLES, "low_hz", "high_hz")  # the columns of whistles.csv that `Corrector` reads
 CHANGED = ("call", "kind", "harmonic_of", "part_of", "label", "verdict")  # those that it may change on a traced row
 _LINKS = ("harmonic_of", "part_of")
 _LEAST_HARMONIC_RATIO = 1.7
@@ -41,7 +40,7 @@ class Corrections:
 
     @property
     def whistles(self) -> pd.DataFrame:
-        table = pd.DataFrame(self.rows.values(), columns=None if self.rows else [*NEEDED, "verdict"])
+        table = pd.DataFrame(self.rows.values(), columns=None if self.rows else [*OF_WHISTLES, "verdict"])
         types = dict.fromkeys(("call", *_LINKS), "Int64") | {"whistle": int}
         return table.astype(types | dict.fromkeys(("start_s", "end_s", "snr_db", "level_db", "confidence"), float))
 
@@ -63,8 +62,8 @@ class Corrector:
     def around(cls, traced: "StoredResults", entries: Iterable[LogEntry]) -> "Corrector":
         """Hold only the whistles near these entries, as a season's do not fit in memory."""
         anchors = Anchors(traced)
-        parts = list(anchors.near(entries, traced.chunks("whistles", NEEDED)))
-        return cls(traced, pd.concat(parts or [traced.read("whistles", NEEDED)], ignore_index=True), anchors)
+        parts = list(anchors.near(entries, traced.chunks("whistles", OF_WHISTLES)))
+        return cls(traced, pd.concat(parts or [traced.read("whistles", OF_WHISTLES)], ignore_index=True), anchors)
 
     @cached_property
     def last(self) -> dict[str, int]:
@@ -118,7 +117,9 @@ class Corrector:
         """The tracer's rows of these whistles, and of all others in their calls."""
         table = self._whistles
         chosen = table["whistle"].isin(whistles)
-        rows = table[chosen | table["call"].isin(table["call"][chosen].dropna())].reindex(columns=[*NEEDED, "verdict"])
+        rows = table[chosen | table["call"].isin(table["call"][chosen].dropna())].reindex(
+            columns=[*OF_WHISTLES, "verdict"]
+        )
         rows = rows.astype(dict.fromkeys(("call", *_LINKS), "Int64")).astype(object)
         return {row["whistle"]: row for row in rows.where(rows.notna(), None).to_dict("records")}
 

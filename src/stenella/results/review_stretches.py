@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from stenella.records import Contour
-from stenella.results.corrections import NEEDED
+from stenella.results.calls import OF_WHISTLES
 from stenella.results.loading import StoredResults
 from stenella.results.review_anchors import Anchors, FilePart
 from stenella.results.verdicts import MarkedStretch, ReviewLog
@@ -44,7 +44,7 @@ def annotated_stretches(folder: str | Path) -> list[AnnotatedStretch]:
     if not log.stretches:
         return []
     results = StoredResults(folder)
-    anchors, columns = Anchors(results), [*NEEDED, "verdict"]
+    anchors, columns = Anchors(results), [*OF_WHISTLES, "verdict"]
     parts = list(anchors.near(log.stretches.values(), results.chunks("whistles", columns)))
     whistles = pd.concat(parts or [results.read("whistles", columns)]).reindex(columns=columns)
     found = []

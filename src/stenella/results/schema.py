@@ -10,6 +10,7 @@ CATALOG_FILES = ("types.csv", "catalog.json")
 VERDICTS = "verdicts.jsonl"
 
 _PLACE = ("x_m", "y_m", "z_m", "sigma_x_m", "sigma_y_m", "sigma_z_m")
+CALL_MEASUREMENTS = ("low_hz", "high_hz", "start_hz", "end_hz", "mean_hz", "inflections", "steps")
 
 # Every table has these columns first. Writers may add others after them.
 COLUMNS: dict[str, tuple[str, ...]] = {
@@ -21,7 +22,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "effort": ("recording", "hydrophone", "start_s", "end_s"),
     "calls": (
         *("recording", "call", "kind", "start_s", "end_s", "start_time", "whistle", "hydrophones", "confidence"),
-        *("snr_db", "level_db", "verdict", "label", "db_re"),
+        *("snr_db", "level_db", "verdict", "label", "db_re", "loops", *CALL_MEASUREMENTS),
     ),
     "health": ("recording", "hydrophone", "start_s", "end_s", "fault", "same_as", "high_hz"),
     "noise": ("recording", "hydrophone", "start_s", "end_s", "start_time", "db_re", "noise_db"),
@@ -52,7 +53,7 @@ TEXT_COLUMNS = frozenset(
 )
 COUNT_COLUMNS = frozenset(
     {"whistle", "call", "harmonic_of", "part_of", "track", "channel", "channels", "frames", "first_frame"}
-    | {"inflections", "steps", "hydrophones", "calls", "left_out", "solution", "encounter", "whistles"}
+    | {"loops", "inflections", "steps", "hydrophones", "calls", "left_out", "solution", "encounter", "whistles"}
     | {"found", "minutes", "positive_minutes", "whistle_calls", "pulsed_calls", "deaf", "signature", "tracklet"}
 )
 

@@ -7,7 +7,8 @@ from stenella.errors import StenellaError
 from stenella.pages.report.shapes import Json, records
 from stenella.pages.report.tally import extents_s
 from stenella.records import Contour
-from stenella.results.corrections import CHANGED, NEEDED, Corrector
+from stenella.results.calls import OF_WHISTLES
+from stenella.results.corrections import CHANGED, Corrector
 from stenella.results.loading import StoredResults
 from stenella.results.lookup import read_numbered, rows_by
 from stenella.results.review_anchors import Anchors
@@ -26,7 +27,7 @@ class Index:
 
     def __init__(self, traced: StoredResults) -> None:
         self.traced = traced
-        whistles = traced.read("whistles", NEEDED).reindex(columns=[*NEEDED, "verdict"])
+        whistles = traced.read("whistles", OF_WHISTLES).reindex(columns=[*OF_WHISTLES, "verdict"])
         names = ("recording", "hydrophone", "kind", "db_re", "label", "verdict")
         self._whistles = whistles.astype(dict.fromkeys(names, "category"))
         self.traced_calls = traced.read("calls", _CALL_COLUMNS).astype({"whistle": "Int64", "verdict": object})
