@@ -56,7 +56,10 @@ def test_the_surface_echo_gives_the_depth_that_three_hydrophones_cannot(stage, w
 
     (call,) = stage([((250, -60, -24), whistle(0.5, 7, 14, 10), 20)], three_m, propagation=sea, depth_m=1000).find()
 
-    assert call.echo_z_m == (pytest.approx(-24, abs=4) if surface_gain else None)
+    if surface_gain:
+        assert abs(call.echo_z_m + 24) < 2 * call.echo_sigma_m < 10
+    else:
+        assert call.echo_z_m is None
 
 
 def test_a_z_range_does_not_turn_the_bottoms_echo_into_a_second_call(stage, whistle):
