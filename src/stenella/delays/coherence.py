@@ -47,8 +47,8 @@ class CoherencePrint:
         score = float(self._score[index : index + 2].max())
         return {"print_z": math.asinh(score / 5), "print_share": score / max(float(self._score.max()), 1)}
 
-    def boxes(self) -> list[Box]:
-        """The boxes on the first channel that make the best peak, and the best one in another band."""
+    def boxes(self) -> list[tuple[Box, float]]:
+        """The box on the first channel that makes the best peak, with its lag; and the best one in another band."""
         boxes, excess = [], self._excess.copy()
         for _ in range(2):
             score = excess.sum(axis=1)
@@ -67,7 +67,7 @@ class CoherencePrint:
                 self._channel.bin_hz * (self._low + edge)
                 for edge in (bins.start - _SPARE_BINS, bins.stop + _SPARE_BINS)
             )
-            boxes.append(Box(start_s, end_s, low_hz, high_hz))
+            boxes.append((Box(start_s, end_s, low_hz, high_hz), (index - self._reach) * self._channel.hop_s))
         return boxes
 
     def _extent(self, lag: int, bins: slice) -> tuple[slice, slice]:

@@ -153,9 +153,9 @@ class Clip:
             longer = [extended(each, pair) for each in best[:_EXTENDED_RIDGES] if each.nats > 0.4 * best[0].nats]
             proposals += _along_ridges(best, pair, max_delay_s) + _along_ridges(longer, pair, max_delay_s, retraced=1)
             coherence = CoherencePrint(pair[0].channel, pair[1].channel, max_delay_s)
-            for box in coherence.boxes():
+            for box, lag_s in coherence.boxes():
                 template = Template(pair[0].channel, box=box)
-                proposals.append(Proposal(template, 0, 0, template.candidates(pair[1].channel, bounds_s)))
+                proposals.append(Proposal(template, 0, 0, template.candidates(pair[1].channel, bounds_s, lag_s)))
 
         deep = {"deep": 1, "reach": reach_of(bounds_s, self.scale.hop_s)}
         for proposal in proposals:

@@ -180,12 +180,14 @@ class _TonalMatch:
         tilt = np.sqrt(other.noise[:shared] / (own.noise[:shared] + 1e-35)) + 1e-30
         tilt = np.interp((template.carrier.first + line) * (2 / hops), np.arange(shared), tilt)
         tilt /= np.average(tilt, weights=power_of(template.lines).astype(float) ** 2)
-        lines = self.lines * tilt.astype(np.float32) * phasors(line * (still.lag / (hops * PER_HOP)))
-        shift, sigma, misfit = unechoed(template.lines, lines, self.louder, template.carrier, hops, template.blocks)
-        match = still._replace(lag=still.lag + min(max(shift, -PER_HOP), PER_HOP), sigma=sigma)
-        yield self._candidate(
-            "unechoed", match, echo_misfit=math.log(max(misfit, 0.05)), moved=math.asinh(abs(shift) / sigma)
-        )
+        # The higher of two peaks may match one echo with another. Then the lower one has the smaller misfit.
+        for peak in (each for kind, each in self.matches if kind == "still" and each.height > 0.85 * still.height):
+            lines = self.lines * tilt.astype(np.float32) * phasors(line * (peak.lag / (hops * PER_HOP)))
+            shift, sigma, misfit = unechoed(template.lines, lines, self.louder, template.carrier, hops, template.blocks)
+            match = peak._replace(lag=peak.lag + min(max(shift, -PER_HOP), PER_HOP), sigma=sigma)
+            yield self._candidate(
+                "unechoed", match, echo_misfit=math.log(max(misfit, 0.05)), moved=math.asinh(abs(shift) / sigma)
+            )
 
     def pooled(self) -> Iterator[Candidate]:
         """Candidates from all of the call's cells, when the ridge alone is not sharp and there is more to be had."""

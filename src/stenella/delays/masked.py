@@ -81,8 +81,13 @@ def cut_template(channel: Channel, box: Box) -> MaskedTemplate | None:
     return MaskedTemplate(channel, first, bins, cells, power, knee, _analytic(cells), middle_s)
 
 
-def candidates(template: MaskedTemplate, other: Channel, bounds_s: tuple[float, float], at_s: float) -> list[Candidate]:
-    """The candidates for the delay within `bounds_s`, as it is when the template's hydrophone is at time `at_s`."""
+def candidates(
+    template: MaskedTemplate, other: Channel, bounds_s: tuple[float, float], at_s: float, near_s: float | None = None
+) -> list[Candidate]:
+    """The candidates for the delay within `bounds_s`, as it is when the template's hydrophone is at time `at_s`.
+
+    The best peak within a hop of `near_s` is among them, even if some other sound makes much higher ones.
+    """
     own, hop_s = template.channel, other.hop_s
     own_start_s, margin = own.start_s + template.first / own.rate_hz, 2
     first = round((own_start_s + bounds_s[0] - margin * hop_s - other.start_s) * other.rate_hz)
@@ -118,12 +123,15 @@ def candidates(template: MaskedTemplate, other: Channel, bounds_s: tuple[float, 
         "slip": math.asinh(2 * np.pi * STRETCH_SIGMA * moments.duration * moments.centroid),
         "rise": rise,
     }
-    for rank, top in enumerate(tops[:_PEAKS]):
-        if (share := float(envelope[top] / envelope[tops[0]])) < _LEAST_SHARE:
-            break
+    followed = [top for top in tops[:_PEAKS] if envelope[top] >= _LEAST_SHARE * envelope[tops[0]]]
+    if near_s is not None:
+        start, stop = (min(max(round((near_s + each_s - start_s) / step_s), low), high) for each_s in (-hop_s, hop_s))
+        if (near := start + int(envelope[start : stop + 1].argmax())) not in followed and envelope[near] > 0:
+            followed.append(near)
+    for rank, top in enumerate(followed):
         rival = max((float(envelope[each]) for each in tops if each != top), default=0)
         described = shared | {
-            "peak_share": share,
+            "peak_share": float(envelope[top] / envelope[tops[0]]),
             "peak_lead": math.log(envelope[top] / max(rival, 0.05 * envelope[top])),
             "peak_z": math.log(min(envelope[top] / typical, 1e3) + 0.1),
             "peak_order": math.asinh((top - tops[0]) * step_s / resolution_s) / 3,

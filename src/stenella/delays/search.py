@@ -181,7 +181,7 @@ def extended(ridge: JointRidge, pair: tuple[ToneEvidence, ToneEvidence]) -> Join
     """The ridge carried on through the plain sum of the two hydrophones' evidence, as far as that supports it.
 
     The search is cautious, so as not to be led by noise. But a call's faint, steep ends are what time it best. Adding
-    the two channels coherently here was tried, and gained nothing over adding their evidence.
+    the two channels coherently at the fine lag does no better, since echoes turn the phase along the way.
     """
     own, channel, contour = pair[ridge.louder], pair[0].channel, ridge.contour
     other, lag = pair[1 - ridge.louder].nats, round(ridge.lag_s / channel.hop_s)

@@ -43,11 +43,11 @@ class Template:
     def candidates(self, other: Channel, bounds_s: tuple[float, float], near_s: float | None = None) -> list[Candidate]:
         """Estimates of the arrival at `other` minus the arrival here.
 
-        A box is sought throughout the bounds. A contour is sought within 4 hops of `near_s`, or of its best coarse lag.
-        `bounds_s` are the least and greatest delay possible. They also say how far apart the hydrophones are, and so
-        how much Doppler to expect.
+        A box is sought throughout the bounds, and at `near_s` too. A contour is sought within 4 hops of `near_s`, or of
+        its best coarse lag. `bounds_s` are the least and greatest delay possible. They also say how far apart the
+        hydrophones are, and so how much Doppler to expect.
         """
-        found = masked.candidates(self._masked, other, bounds_s, self.middle_s) if self._masked else []
+        found = masked.candidates(self._masked, other, bounds_s, self.middle_s, near_s) if self._masked else []
         if self._tonal:
             if near_s is None:
                 lag_s, score = slide(self._tonal.contour, other, *bounds_s)

@@ -169,7 +169,11 @@ def _shape(rng: np.random.Generator, contours: Sequence[Contour], rate_hz: float
         part = slice(first := rng.integers(len(traced.time_s) - points + 1), first + points)
         higher = min(log_uniform(rng, 0.6, 1.5), top_hz / traced.freq_hz[part].max())
         contour = sim.scale_contour(Contour(traced.time_s[part], traced.freq_hz[part]), start_s=0, higher=higher)
-    elif rng.random() < 0.12:  # a regular trill, whose every turn fits the next
+    elif rng.random() < 0.25:  # nearly flat, as a false killer whale's is, and shorter than an engine's line
+        time_s = np.arange(0, log_uniform(rng, 0.08, min(longest_s, 0.5)), 0.002)
+        bend_hz = log_uniform(rng, 10, 400) * sim.smooth_noise(rng, time_s, log_uniform(rng, 0.03, 0.3))
+        contour = Contour(time_s, log_uniform(rng, 4000, 0.4 * rate_hz) + bend_hz)
+    elif rng.random() < 0.15:  # a regular trill, whose every turn fits the next
         time_s = np.arange(0, rng.uniform(0.2, longest_s), 0.002)
         turns = log_uniform(rng, 150, 1200) * np.sin(2 * np.pi * log_uniform(rng, 6, 30) * time_s + rng.uniform(0, 7))
         contour = Contour(time_s, rng.uniform(5000, 16_000) + turns + rng.normal(0, 1500) * rng.integers(2) * time_s)
@@ -212,9 +216,10 @@ def _add_whistle(draft: _Draft, contour: Contour, snr_db: float) -> None:
     rng, delay_s = draft.rng, draft.delay_s()
     voice, start_s = _voice(rng, contour), draft.start_s(contour.duration_s, delay_s)
     sea = random_sea(rng)
-    # Hydrophones close together see an animal from one direction, and so with nearly the same Doppler.
-    moving = rng.random() < (0.65 if draft.max_delay_s > 0.05 else 0.15)
-    speed = moving * log_uniform(rng, 0.4, 3.5) / 1500
+    # Hydrophones close together see an animal from nearly one direction. The difference in their Doppler is the
+    # animal's speed times the angle between them, which is their distance apart over its range.
+    angle = 1 if draft.max_delay_s > 0.05 else log_uniform(rng, 0.005, 0.5)
+    speed = (rng.random() < 0.65) * angle * log_uniform(rng, 0.4, 3.5) / 1500
     wander = log_uniform(rng, 0.3, 8) * (rng.random() < 0.15)
     own_fading_db = rng.uniform(1, 6) * (rng.random() < 0.2)
     uneven_db = rng.uniform(0, 18) if rng.random() < 0.35 else abs(rng.normal(0, 1))
