@@ -186,7 +186,7 @@ def _brief_shape(rng: np.random.Generator, rate_hz: float) -> Contour:
     """A chirp or a trill of 15 to 150 ms, which may be far too steep for a ridge."""
     time_s = np.arange(0, log_uniform(rng, 0.015, 0.15), 0.0005)
     share, middle_hz = time_s / time_s[-1] - 0.5, rng.uniform(0.12, 0.35) * rate_hz
-    freq_hz = middle_hz + rng.choice([-1, 1]) * log_uniform(rng, 500, 9000) * (share + rng.normal(0, 0.6) * share**2)
+    freq_hz = middle_hz + rng.choice([-1, 1]) * log_uniform(rng, 500, 14e3) * (share + rng.normal(0, 0.6) * share**2)
     if rng.random() < 0.35:
         turns = np.sin(2 * np.pi * log_uniform(rng, 15, 90) * time_s + rng.uniform(0, 7))
         freq_hz = middle_hz + log_uniform(rng, 200, 2000) * turns + 0.2 * (freq_hz - middle_hz)
