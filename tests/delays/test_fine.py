@@ -9,6 +9,7 @@ from stenella.delays.template import Template
 from stenella.dsp import prepare
 from stenella.records import Contour
 from stenella.settings.tracing import PRESETS
+from stenella.whistles.boxes import Box
 
 TIME_S = np.arange(0, 0.5, 0.002)
 ARCH = Contour(101 + TIME_S, 7000 + 4000 * np.sin(5 * TIME_S))
@@ -60,3 +61,20 @@ def test_lags_outside_the_channel_or_the_bounds_give_no_delay():
     for found in (template.delay(other, (-99, 99), 50), template.delay(other, (-0.1, 0.1), 0.5)):
         assert np.isnan(found.delay_s)
         assert found.confidence == 0
+
+
+def test_a_box_has_a_candidate_at_a_suggested_lag_though_a_louder_sound_matches_elsewhere():
+    rng, rate_hz = np.random.default_rng(0), 48_000
+    audio, burst = rng.standard_normal((2, rate_hz)), rng.standard_normal(1000)
+    audio[0, 24_000:25_000] += 3 * burst
+    audio[1, 28_800:29_800] += burst
+    audio[1, 14_400:15_400] += 30 * burst
+    own, other = (prepare(each, rate_hz, PRESETS["dolphin"]) for each in audio)
+    template = Template(own, box=Box(0.49, 0.53, 3000, 20_000))
+
+    unaided, aided = (
+        min(abs(each.delay_s - 0.1) for each in template.candidates(other, (-0.3, 0.3), near_s))
+        for near_s in (None, 0.102)
+    )
+
+    assert aided < 1e-5 < 0.1 < unaided

@@ -86,7 +86,8 @@ class Chooser(nn.Module):
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         plain, masked = _column(readings, "tonal") + _column(readings, "broadband"), _column(readings, "masked")
         scaled = ((_with_differences(readings) - self.mean) / self.deviation).clamp(-6, 6)
-        masked_scaled = ((readings[..., _OF_MASKED] - self.masked_mean) / self.masked_deviation).clamp(-6, 6)
+        of_masked = readings.index_select(-1, torch.tensor(_OF_MASKED, device=readings.device))
+        masked_scaled = ((of_masked - self.masked_mean) / self.masked_deviation).clamp(-6, 6)
         if jitter is not None:
             scaled, masked_scaled = scaled + _JITTER * jitter, masked_scaled + _JITTER * jitter[..., _OF_MASKED]
         alone, masked_alone = self.alone(scaled), self.masked_alone(masked_scaled)
@@ -96,7 +97,7 @@ class Chooser(nn.Module):
         outputs = plain * self.components(self.own(alone) + context)
         outputs = outputs + masked * self.masked_components(self.masked_own(masked_alone) + masked_context)
 
-        logits, scales = outputs.split(2, dim=-1)
+        logits, scales = outputs[..., :2], outputs[..., 2:]
         logits, nothing = 3 * logits + 1e4 * (plain + masked - 1), 3 * self.nothing(context).flatten(1)
         total = torch.cat([logits.flatten(1), nothing], dim=1).logsumexp(dim=1, keepdim=True)
         scales = scales + _column(readings, "sigma") + torch.arange(2, device=readings.device) - 0.5
