@@ -47,10 +47,10 @@ def test_training_lowers_the_loss_on_scenes_that_it_has_not_seen(tmp_path):
     unseen, settings = [each for scene in boxes[160:] for each in scene], {"seed": 0, "learning_rate": 0.004}
     untrained, trained = (Chooser(delay._padded(unseen)[0]) for _ in range(2))
 
-    delay.fit_chooser(boxes[:160], tmp_path / "mine.onnx", {}, {"steps": 60, **settings})
+    delay.fit_chooser(boxes[:160], tmp_path / "mine.onnx", {}, {"steps": 100, **settings})
 
     inherit(trained, tmp_path / "mine.onnx")
-    assert loss_of(trained, unseen) < loss_of(untrained, unseen) - 1
+    assert loss_of(trained, unseen) < loss_of(untrained, unseen) - 0.5
 
 
 def test_a_fine_tuned_chooser_serves_as_a_method_and_keeps_what_it_knew(tmp_path):

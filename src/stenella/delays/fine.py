@@ -27,6 +27,7 @@ _NARROW_BINS = 10  # the deviation of a contour that resolves all but the neares
 # The sigma of a ridge that needs no help, in baseband samples: 0.05 ms for dolphins on a short pair, which measures a
 # bearing, and 0.3 ms once hydrophones are 75 m apart, where echoes and Doppler make the greater error.
 _SHARP, _SHARP_IF_FAR, _FAR_REACH = 0.1, 0.6, math.log(12.5)
+_SEVERAL_BANDS = 1.0  # the richness of more than one harmonic; on a wide pair, pooling just one gains nothing
 _PLAIN_RISE, _SAME_ONSET = 1.2, 3  # nepers; baseband samples
 _PASSED = 0.75  # the share of white noise that `_passband` lets through
 _GROUPS = {"still": WHOLE, "moving": WHOLE, "loose": LOOSE, "shape": SHAPE}
@@ -191,9 +192,9 @@ class _TonalMatch:
 
     def pooled(self) -> Iterator[Candidate]:
         """Candidates from all of the call's cells, when the ridge alone is not sharp and there is more to be had."""
-        enough = _SHARP_IF_FAR if self.features["reach"] > _FAR_REACH else _SHARP
-        sharp = self.best.sigma < enough and self.best.height > 0.55 * self.clean
-        promising = self.features["richness"] > 0.3 or self.features["snr"] > math.log(20)
+        far, rich = self.features["reach"] > _FAR_REACH, self.features["richness"]
+        sharp = self.best.sigma < (_SHARP_IF_FAR if far else _SHARP) and self.best.height > 0.55 * self.clean
+        promising = rich > _SEVERAL_BANDS if far else rich > 0.3 or self.features["snr"] > math.log(20)
         if sharp or not promising or not self.template.pool:
             return
         gain = self.moving.height / self.still.height

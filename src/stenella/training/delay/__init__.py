@@ -34,7 +34,7 @@ _FAR_HOPS, _NEAR_HZ = 1000, 400
 _TRACEABLE_NATS, _PLAIN_NATS = 25, 250
 _BATCH_SETS = 192
 _HELD_OUT = 0.05
-_PRIOR_SIGMA = 0.02  # by which fine-tuning is expected to move a weight (L2-SP; Li, Grandvalet and Davoine 2018)
+_PRIOR_SIGMA = 0.015  # by which fine-tuning is expected to move a weight (L2-SP; Li, Grandvalet and Davoine 2018)
 
 
 class ChooserExample(NamedTuple):
