@@ -8,13 +8,14 @@ import numpy as np
 from scipy import fft, signal
 
 from stenella import simulation as sim
+from stenella.delays.gcc import correlation
 from stenella.delays.phasors import phasors
 from stenella.dsp import hann, istft, stft
 from stenella.records import Contour
 from stenella.simulation import log_uniform
 from stenella.simulation.echoes import Sea
 
-_KINDS = {"whistle": 0.56, "brief": 0.16, "pulsed": 0.09, "broadband": 0.08, "unrelated": 0.11}
+_KINDS = {"whistle": 0.52, "brief": 0.15, "pulsed": 0.08, "broadband": 0.15, "unrelated": 0.1}
 _SEAS = {"free": 0.17, "ocean": 0.5, "shelf": 0.15, "bay": 0.13, "harbour": 0.05}
 _NEAR = 0.48  # the share of pairs that are metres apart and not hundreds
 
@@ -72,12 +73,12 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
     if kind != "unrelated" and rng.random() < (0.65 if near else 0.08):
         ship_s = draft.delay_s()
         reverberant, level = rng.random() < 0.35, log_uniform(rng, 0.4, 2.5)
-        if rng.random() < 0.3:
+        if rng.random() < 0.12:
             ship += _engine_lines(ship, rng, rate_hz)
         for channel in (0, 1):
             heard = sim.convolve(ship, _response(rng, rate_hz, "harbour"))[:count] if reverberant else ship
             draft.noise[channel] += shifted(heard * (level / sim.typical_level(heard)), channel * ship_s * rate_hz)
-        if rng.random() < (0.15 if kind in ("whistle", "pulsed") else 0.5):  # another machine, somewhere else
+        if rng.random() < 0.1:  # another machine, somewhere else
             lines, lines_s = _engine_lines(draft.noise[0], rng, rate_hz), draft.delay_s()
             for channel in (0, 1):
                 heard = sim.convolve(lines, _response(rng, rate_hz, "harbour"))[:count]
@@ -93,10 +94,10 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
         _add_whistle(draft, _brief_shape(rng, rate_hz), rng.uniform(8, 30))
     elif kind == "pulsed":
         _add_pulsed_call(draft)
-    elif kind == "broadband" and (ship_s is None or rng.random() < 0.5):
+    elif kind == "broadband" and (ship_s is None or rng.random() < 0.8):
         _add_broadband(draft)
-        if ship_s is not None and draft.sound.std() < level:  # with no call, the stronger sound is meant
-            draft.delays_s.clear()
+        if ship_s is not None and _whitened_peak(draft, ship_s) > _whitened_peak(draft, draft.delays_s[0]):
+            draft.delays_s.clear()  # with no call, the stronger sound is meant
     elif kind == "unrelated":
         _add_unrelated(draft, contours)
 
@@ -108,6 +109,13 @@ def random_scene(rng: np.random.Generator, contours: Sequence[Contour], noises: 
     if rng.random() < (0.4 if kind in ("pulsed", "broadband") else 0.04):
         audio = _compressed(audio, rng, rng.uniform(0.8 if kind in ("whistle", "brief") else 0.45, 0.9))
     return DelayScene(audio, rate_hz, max_delay_s, draft.delays_s, draft.calls, draft.traced, ship_s)
+
+
+def _whitened_peak(draft: _Draft, delay_s: float) -> float:
+    """How strongly the channels share a sound at this delay: the height of PHAT's peak there."""
+    lag = round(delay_s * draft.rate_hz)
+    score = correlation(draft.noise + draft.sound, reach := abs(lag) + 2, "phat")
+    return float(np.abs(score[reach + lag - 2 : reach + lag + 3]).max())
 
 
 def _add_steady_sound(draft: _Draft) -> None:
