@@ -68,6 +68,15 @@ def test_fine_tuning_changes_every_network_and_learns_from_verdicts(site, tmp_pa
     assert json.loads((tmp_path / "mine" / "judge.json").read_text())["annotations"] == ["first.csv", "reviewed"]
 
 
+def test_verdicts_alone_leave_the_networks_that_they_cannot_teach(site, tmp_path):
+    stenella.train("tracer", tmp_path / "mine", annotations=tmp_path / "reviewed", examples=4, device="cpu")
+
+    mine, shipped = (
+        {name: (each / name).read_bytes() for name in learned.NETWORKS} for each in (tmp_path / "mine", learned.SHIPPED)
+    )
+    assert {name for name in mine if mine[name] != shipped[name]} == {learned.JUDGE, learned.GROUPS}
+
+
 def test_annotations_without_their_audio_are_refused(site, tmp_path):
     with pytest.raises(StenellaError, match="--audio"):
         stenella.train("tracer", tmp_path / "mine", annotations=[tmp_path / "first.csv"])

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +15,7 @@ from stenella.settings.tracing import Preset, Scale, Tracing
 from stenella.training.export import load_weights
 from stenella.training.loop import Progress
 from stenella.training.tracer.annotations import Block, Reviewed
-from stenella.training.tracer.later import FINE_TUNING, FROM_SCRATCH, train_later_networks
+from stenella.training.tracer.later import FINE_TUNING, FROM_SCRATCH, FROM_VERDICTS, keep_network, train_later_networks
 from stenella.training.tracer.material import read_material
 from stenella.training.tracer.ridges import RidgeNetwork, train_ridges
 from stenella.training.tracer.scenes import make_scene
@@ -59,7 +58,8 @@ def train_tracer(
     start = {"tracer": learned.SHIPPED, "scratch": None}.get(str(start_from), Path(start_from))
     if start:
         learned.check_model(start)
-    plan = FINE_TUNING if start else FROM_SCRATCH
+    only_verdicts = annotations and not (noise or machines or contours or annotated or preset)
+    plan = (FROM_VERDICTS if only_verdicts else FINE_TUNING) if start else FROM_SCRATCH
     steps, examples = steps or plan.ridge_steps, examples or plan.scenes
     before = _right_answers(reviewed.held_back, scale, start or learned.SHIPPED)
 
@@ -79,6 +79,9 @@ def train_tracer(
     unfinished = output / "unfinished.checkpoint"
     if resume and unfinished.exists():
         recipe = json.loads(unfinished.read_text(encoding="utf-8"))
+    elif start and not steps:
+        keep_network(start, learned.RIDGES, output)
+        unfinished.write_text(json.dumps(recipe), encoding="utf-8")
     else:
         unfinished.unlink(missing_ok=True)
         torch.manual_seed(seed)
@@ -100,9 +103,7 @@ def train_tracer(
         unfinished.write_text(json.dumps(recipe), encoding="utf-8")
 
     if start:
-        for suffix in (".onnx", ".json"):
-            if (screen := learned.network_path(start, learned.SCREEN).with_suffix(suffix)).parent != output:
-                shutil.copy(screen, output)
+        keep_network(start, learned.SCREEN, output)
     else:
         scenes = (scene(number, later=True) for number in range(-(-examples // 2)))
         options = {"steps": -(-steps // 5), "learning_rate": plan.learning_rate, "seed": seed}
@@ -114,7 +115,7 @@ def train_tracer(
     def later_scenes() -> Iterator[TracerScene]:
         for number in range(examples):
             if progress:
-                progress(next(drawn), total, recipe["loss"])
+                progress(next(drawn), total, recipe.get("loss", np.nan))
             yield held(number, True)
 
     judged = [block for block in reviewed.taught if block.contours is None]

@@ -65,7 +65,7 @@ class Block:
         for index, contour in enumerate(contours):
             freq_hz = np.interp(frame_s, contour.time_s, contour.freq_hz, np.nan, np.nan)
             frames = np.flatnonzero((freq_hz > channel.band_hz[0]) & (freq_hz < channel.band_hz[1]))
-            if len(frames) > 2 and contour.kind != "other":  # A box has no line to learn.
+            if len(frames) > 2 and contour.kind != "other":  # a box has no line to learn
                 truth.append(Ridge(frames * channel.hop_s, freq_hz[frames], kind=contour.kind))
                 bins = np.rint(freq_hz[frames, None] / channel.bin_hz).astype(int) + np.arange(-2, 3)
                 owners[frames[:, None], bins.clip(0, channel.snr.shape[1] - 1)] = main_contour(contours, index)

@@ -1,5 +1,6 @@
 """Train the four networks that follow the ridge network, in the order in which they run."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from stenella.training.tracer.annotations import Block, lies_on
 from stenella.training.tracer.grouping import GraphExample, graph_example, imported_example, train_grouping
 from stenella.training.tracer.refining import refine_examples, train_refiner
 from stenella.training.tracer.stage import TracerScene
+from stenella.weights import session
 from stenella.whistles import grouping, joining, judging, learned, paths, pieces, ridges
 from stenella.whistles.pieces import Pieces
 from stenella.whistles.relations import relate
@@ -34,6 +36,17 @@ class Plan(NamedTuple):
 FROM_SCRATCH = Plan(126_000, 6000, 4e-3, (12, 8, 25, 40))
 # Small steps from the shipped weights keep what was learned from real sonar, which the package does not hold.
 FINE_TUNING = Plan(600, 300, 1.5e-4, (2, 2, 4, 8))
+# Verdicts teach only the last two networks. The others are kept, since simulated noise alone would make them worse.
+FROM_VERDICTS = FINE_TUNING._replace(ridge_steps=0, epochs=(0, 0, *FINE_TUNING.epochs[2:]))
+
+
+def keep_network(start: Path, name: str, output: Path) -> None:
+    """Copy a network, with its recipe, from the model that training starts from."""
+    output.mkdir(parents=True, exist_ok=True)
+    for suffix in (".onnx", ".json"):
+        if (path := learned.network_path(start, name).with_suffix(suffix)).parent.resolve() != output.resolve():
+            shutil.copy(path, output)
+    session.cache_clear()
 
 
 def train_later_networks(
@@ -49,12 +62,16 @@ def train_later_networks(
     """`scenes` gives the same scenes at every call. Verdicts, in the `judged` blocks, teach the last two networks."""
 
     def train(trainer: Callable[..., object], examples: list[Any], name: str) -> None:
+        epochs = plan.epochs[learned.NETWORKS.index(name) - 1]
+        if start and not epochs:
+            keep_network(start, name, output)
+            return
         trainer(
             examples,
             output=output / name,
             recipe=recipe,
             start_from=start and learned.network_path(start, name),
-            epochs=plan.epochs[learned.NETWORKS.index(name) - 1],
+            epochs=epochs,
             learning_rate=plan.learning_rate,
             seed=seed,
         )
