@@ -17,8 +17,8 @@ from stenella.simulation.shapes import random_contour, scale_contour
 from stenella.simulation.voice import make_voice, mix_in, sound_of
 from stenella.whistles import find_contours
 
-# In frames, of 8 ms for dolphins. One clip of 6 s in every 10 minutes keeps the test under 5% of the run.
-_CLIP_FRAMES, _PERIOD_FRAMES = 750, 75_000
+# In frames, of 8 ms for dolphins. One clip of 6 s in every 15 minutes is 3% of a long run on silence.
+_CLIP_FRAMES, _PERIOD_FRAMES = 750, 112_500
 _FEWEST_FRAMES = 250  # in a stretch that is worth testing
 _BETWEEN_FRAMES = 25  # between probes, so that they are not joined
 _DURATION_S = (0.15, 1.6)  # for dolphins

@@ -208,5 +208,6 @@ def least_animals(tracks: Tracks) -> int:
     apart_m = np.linalg.norm(starts.position_m[start] - ends.position_m[end], axis=1)
     apart_m -= 3 * np.linalg.norm(np.hypot(starts.sigma_m[start], ends.sigma_m[end]), axis=1)
     near = apart_m < _FASTEST_M_S * (starts.time_s[start] - ends.time_s[end])
-    links = csr_array((np.ones(near.sum(), bool), (end[near], start[near])), shape=(len(first), len(first)))
+    pairs = end[near].astype(np.int32), start[near].astype(np.int32)  # SciPy 1.13 matches only 32-bit indices
+    links = csr_array((np.ones(near.sum(), bool), pairs), shape=(len(first), len(first)))
     return int(np.sum(maximum_bipartite_matching(links) < 0))

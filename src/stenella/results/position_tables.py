@@ -175,7 +175,7 @@ def _hydrophones(located: Located) -> pd.DataFrame:
         if not (known := np.isfinite(position_m).all(1)).any():
             time_s, position_m = hydrophone.route.time_s, hydrophone.route.position_m
             known = np.arange(len(time_s)) == np.isfinite(position_m).all(1).argmax()
-        residual_ms = pd.Series(1e3 * residual_s[own])
+        residual_ms = pd.Series(1e3 * residual_s[own]).dropna()
         columns = {
             "hydrophone": hydrophone.name,
             "time_s": time_s[known] if len(hydrophone.route.time_s) > 1 else np.nan,
