@@ -144,3 +144,11 @@ def test_a_misspelt_column_or_a_range_in_the_air_is_refused(site_of):
         site_of("name,x,y,z,clok offset\nA,0,0,-1,2\n")
     with pytest.raises(StenellaError, match="Give -200 0"):
         site_of("name,x,y,z\nA,0,0,-1\n", z_range=(0, 200))
+
+
+def test_an_array_above_sea_level_is_not_silently_given_the_seas_sound_speed(site_of):
+    on_land = "name,x,y,z\nA,0,0,738\nB,40,0,739\n"
+    with pytest.raises(StenellaError, match="340 in air"):
+        site_of(on_land, z_range=(725, 760))
+    assert "340 in air" in " ".join(site_of(on_land, z_range=(725, 760), sound_speed=1500).assumptions)
+    assert "in air" not in " ".join(site_of(on_land, z_range=(725, 760), sound_speed=340).assumptions)

@@ -61,6 +61,11 @@ def read_site(settings: SiteSettings, origin: datetime | None = None, zone: tzin
 
     sigma_m = _sigmas(array, layout_m, assumptions)
     recorders, clocks = read_clocks(array, settings, timebase, assumptions)
+    if z_m.min() > 0 and not settings.profile and (settings.sound_speed or np.inf) > _FASTEST_IN_AIR_M_S:
+        remedy = "--sound-speed is about 340 in air, or 1480 in a lake"
+        if settings.sound_speed is None:
+            raise StenellaError(f"{settings.array} is above sea level, so the sound speed must be given: {remedy}.")
+        assumptions.append(f"The array is above sea level, and is taken to be in water: {remedy}.")
     z_range_m, depth_scale_m = depth_bounds(settings, z_m.min(), assumptions)
     if settings.water_depth:
         z_range_m = min(max(z_range_m[0], -settings.water_depth), z_range_m[1]), z_range_m[1]
