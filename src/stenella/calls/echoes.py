@@ -76,7 +76,7 @@ def _resolved(view: ArrayView, sound: CallHypothesis, call: Call, rough_m: np.nd
     channels = [(view.live[each.hydrophone], each.time_s) for each in call.arrivals]
     found = direct_paths(blocks_along(sound.seed, sound.middle_s, channels), profiles, sigma_s / view.hop_s)
 
-    if np.log(found.sigma * view.hop_s / sigma_s).sum() < 0:
+    if blurred or np.log(found.sigma * view.hop_s / sigma_s).sum() < 0:
         columns = zip(call.arrivals, time_s + found.shift * view.hop_s, found.sigma * view.hop_s, strict=True)
         arrivals = (each._replace(time_s=float(at_s), sigma_s=float(own_s)) for each, at_s, own_s in columns)
         call = replace(call, arrivals=tuple(arrivals))

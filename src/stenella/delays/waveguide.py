@@ -32,6 +32,7 @@ _BLOCK_SWEEP = 0.3
 _DIFFUSE, _LATE = 0.03, 0.3  # the shares of all the power, and of the later paths', that count as noise
 _TEMPER, _DEPTH_TEMPER = 2.0, 4.0  # log likelihoods are divided by these, since the voice is taken as known
 _OTHER_DEPTHS = 0.1  # the share that the final prior keeps for depths that the echoes seemed to rule out
+_TAILS, _LEAST_DOUBT = 1.2, 0.015  # these widen a sigma, so that 95% of errors lie within two
 _DOUBT = 3.2  # a fit is taken to be false with a probability of exp(−this × its gain in nats a block)
 
 
@@ -88,7 +89,7 @@ def direct_paths(blocks: Blocks, profiles: Profiles, sigma: np.ndarray) -> Direc
     sharp = fit.whiteners(np.tensordot((1 - _OTHER_DEPTHS) * weight + _OTHER_DEPTHS / len(weight), density, 1))
     shift, spread, gain = np.transpose([fit.update(hydrophone, *sharp) for hydrophone in hydrophones])
     doubt = np.exp(-_DOUBT * gain.clip(0))
-    refined = np.sqrt(spread**2 + doubt * (sigma**2 + shift**2))
+    refined = np.sqrt((_TAILS * spread) ** 2 + (doubt + _LEAST_DOUBT) * (sigma**2 + shift**2))
     weight += (1 / len(weight) - weight) * np.sort(doubt)[:2].prod() ** 2  # two hydrophones must fit
     return DirectPaths(shift * (doubt < 0.5), np.where(doubt < 0.5, refined, sigma), weight)
 

@@ -144,11 +144,10 @@ def locate_run(
             after_s, variance = table["time_s"].to_numpy() - call_s[call], table["sigma_s"].to_numpy() ** 2
             located = locate_calls(
                 site,
-                Arrivals(call_s, call, table["hydrophone"].to_numpy(), after_s, variance, np.zeros_like(call)),
+                Arrivals(call_s, call, table["hydrophone"].to_numpy(), after_s, variance, 0 * call, _echoes_m(calls)),
                 (calls["kind"] == "machine").to_numpy(),
                 MOTIONS[preset or "dolphin"],
                 clock_of=site.recorders,
-                echo_m=calls[list(ECHO_COLUMNS)].to_numpy(float),
                 contours=None if own is None else Counter(_numbers(site, own["hydrophone"]).tolist()),
             )
             yield _Recording(recording, located, calls, own)
@@ -184,11 +183,10 @@ def _from_pairs(recording: str, delays: pd.DataFrame, site: Site, preset: Preset
     arrivals, unknown = arrivals_from(pairs, len(calls), delay_rate), np.isnan(sigma_s)
     located = locate_calls(
         site,
-        arrivals,
+        replace(arrivals, echo_m=_echoes_m(calls)),
         (calls["kind"] == "machine").to_numpy(),
         motion,
         clock_of=site.recorders if site.recorders.any() else np.arange(len(site)),  # a table may come from anywhere
-        echo_m=calls[list(ECHO_COLUMNS)].to_numpy(float),
         variance_known=not unknown.all(),
         track=pd.factorize(calls["track"])[0] if "track" in calls else None,
     )
@@ -237,6 +235,10 @@ def _gathered(recordings: Iterable[_Recording], count: int) -> Locations:
     sigma_m_s, speed_m_s = min(speeds)
     facts = {"sound_speed_m_s": round(float(speed_m_s), 2), "sound_speed_sigma_m_s": round(float(sigma_m_s), 2)}
     return Locations(tables, list(dict.fromkeys(notes)), faults, facts | {"least_animals": animals or None})
+
+
+def _echoes_m(calls: pd.DataFrame) -> np.ndarray:
+    return calls[list(ECHO_COLUMNS)].to_numpy(float)
 
 
 def _numbers(site: Site, names: pd.Series) -> np.ndarray:

@@ -36,6 +36,7 @@ class Arrivals:
     after_s: np.ndarray
     variance: np.ndarray  # of the timing alone, in s²
     component: np.ndarray  # only arrivals of a call that share this number have a known time difference
+    echo_m: np.ndarray | None = None  # (call, 2) the z that each call's echoes give, and its sigma; or NaN
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -69,15 +70,15 @@ class Arrivals:
 
     def where(self, keep: np.ndarray) -> "Arrivals":
         """Return the same calls with only these rows."""
-        columns = self.call, self.hydrophone, self.after_s, self.variance, self.component
-        return Arrivals(self.call_s, *(column[keep] for column in columns))
+        return replace(self, **{column.name: getattr(self, column.name)[keep] for column in fields(self)[1:-1]})
 
     def of_calls(self, calls: np.ndarray) -> tuple["Arrivals", np.ndarray]:
         """Return these calls, which may repeat, numbered afresh; and the row from which each arrival came."""
         counts = self.counts[calls]
         call = np.repeat(np.arange(len(calls)), counts)
         rows = (np.searchsorted(self.call, calls) - np.cumsum(counts) + counts)[call] + np.arange(len(call))
-        return replace(self.where(rows), call_s=self.call_s[calls], call=call), rows
+        echo_m = None if self.echo_m is None else self.echo_m[calls]
+        return replace(self.where(rows), call_s=self.call_s[calls], call=call, echo_m=echo_m), rows
 
     def without_each(self, calls: np.ndarray) -> tuple["Arrivals", np.ndarray, np.ndarray]:
         """Return what `of_calls` does for these calls without each arrival in turn, and that arrival's row."""

@@ -13,7 +13,7 @@ from stenella.positions.calibration import Calibration, Outcome, as_declared, ca
 from stenella.positions.echoes import find_echoes
 from stenella.positions.group_association import gather_groups
 from stenella.positions.groups import Side, locate_group
-from stenella.positions.multilateration import NO_POSITIONS, Placed, Reason, likeliest, place_calls, with_depths
+from stenella.positions.multilateration import NO_POSITIONS, Placed, Reason, likeliest, place_calls
 from stenella.positions.set_up import SetUpModel
 from stenella.positions.solver import SetUpErrors
 from stenella.positions.tracks import Motion, follow_animals, originals, smooth_tracks
@@ -52,7 +52,6 @@ def locate_calls(
     *,
     clock_of: np.ndarray,
     variance_known: bool = True,
-    echo_m: np.ndarray,
     track: np.ndarray | None = None,
     contours: Mapping[int, int] | None = None,
 ) -> Located:
@@ -81,9 +80,7 @@ def locate_calls(
     impossible, overlong = checks.find_impossible(fit.site, arrivals)
     kept = ~(impossible & (towed | (arrivals.counts < 4)))[arrivals.call] & (fit.outcome is not Outcome.MISFIT)
     arrivals = arrivals.where(kept)
-    located = _place_and_follow(
-        fit, arrivals, fit.errors(arrivals, (clock[0][kept], clock[1][kept])), motion, echo_m, track
-    )
+    located = _place_and_follow(fit, arrivals, fit.errors(arrivals, (clock[0][kept], clock[1][kept])), motion, track)
 
     causes = {
         Reason.MACHINE: machine,
@@ -109,7 +106,6 @@ def _place_and_follow(
     arrivals: Arrivals,
     errors: SetUpErrors,
     motion: Motion,
-    echo_m: np.ndarray,
     given: np.ndarray | None,
 ) -> Located:
     site = fit.site
@@ -120,7 +116,6 @@ def _place_and_follow(
     if len(echoes):
         placed = _place_without(site, arrivals, errors, placed, echoes)
         positions, track = follow_animals(placed.positions, motion)
-    positions = with_depths(positions, echo_m)
     if given is not None:
         track = given[positions.call]
         best = np.where(np.isin(np.arange(len(track)), likeliest(positions)), track, -1)

@@ -1,6 +1,5 @@
 """Each call's own positions and their weights, with outliers left out; or the reason why it has none."""
 
-from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -123,19 +122,6 @@ def _own_covariance(arrivals: Arrivals, gradient: np.ndarray, covariance: np.nda
     values, vectors = np.linalg.eigh(root.swapaxes(1, 2) @ information @ root)
     root = root @ vectors / np.sqrt(values.clip(1))[:, None, :]
     return root @ root.swapaxes(1, 2)
-
-
-def with_depths(positions: Positions, echo_m: np.ndarray) -> Positions:
-    """Update the positions by Kalman with `echo_m` (call, 2): the z that each call's echoes give, and its sigma."""
-    z_m, sigma_m = echo_m[positions.call].T
-    miss_m, variance = np.nan_to_num(z_m - positions.position_m[:, 2]), np.nan_to_num(sigma_m**2, nan=1e12)
-    variance = np.maximum(variance, miss_m**2 / 9 - positions.covariance[:, 2, 2])  # no conflict is over 3 sigma
-    both = np.stack([positions.covariance, positions.own_covariance])
-    gain = both[..., 2] / (both[..., 2, 2] + variance)[..., None]
-    total, own = both - gain[..., None] * both[..., None, 2, :]
-    return replace(
-        positions, position_m=positions.position_m + gain[0] * miss_m[:, None], covariance=total, own_covariance=own
-    )
 
 
 def _repeated(found: Solutions) -> np.ndarray:

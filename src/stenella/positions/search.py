@@ -16,7 +16,7 @@ from stenella.site.medium import slowness_at
 Arrays = tuple[np.ndarray, ...]  # arrays that travel together
 
 # Columns of an arrival, after its hydrophone's x, y and z.
-LEVEL, ARRIVAL, VARIANCE, COMPONENT, EAST, NORTH = 3, 4, 5, 6, 7, 8
+LEVEL, ARRIVAL, VARIANCE, COMPONENT, EAST, NORTH, ECHO_Z, ECHO_WEIGHT = range(3, 11)
 # Columns of a solution, after its x, y and z. The covariance is 3 × 3 in a row.
 COVARIANCE, LOG_DENSITY, CHI2, RANGE, RADIUS, SOLUTION_COLUMNS = 3, 12, 13, 14, 15, 16
 MOST_SOLUTIONS = 4
@@ -143,7 +143,10 @@ def _descend(problem: Arrays, point: np.ndarray, low: float, high: float) -> tup
             hxz, hyz, hzz = hxz + px * work[2, i], hyz + py * work[2, i], hzz + pz * work[2, i]
             gx, gy, gz = gx + px * work[3, i], gy + py * work[3, i], gz + pz * work[3, i]
             chi2 += miss * work[3, i]
-        cost += chi2
+        astray = rows[0, ECHO_Z] - z  # a depth from echoes has the tails of Student's t
+        weight = 9.0 * rows[0, ECHO_WEIGHT] / (8.0 + rows[0, ECHO_WEIGHT] * astray * astray)
+        hzz, gz = hzz + weight, gz + weight * astray
+        cost += chi2 + (9.0 * math.log1p(rows[0, ECHO_WEIGHT] * astray * astray / 8.0) if weight > 0 else 0.0)
         if not cost < best:
             step_x, step_y, step_z = 0.3 * step_x, 0.3 * step_y, 0.3 * step_z
             if abs(step_x) + abs(step_y) + abs(step_z) < 1e-5:

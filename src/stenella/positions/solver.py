@@ -74,14 +74,16 @@ def solve(site: Site, arrivals: Arrivals, errors: SetUpErrors | None = None, *, 
     ones.
     """
     medium, errors = site.medium, errors or SetUpErrors.declared(site, arrivals)
-    rows = np.zeros((len(arrivals.call), search.NORTH + 1))
+    rows = np.zeros((len(arrivals.call), search.ECHO_WEIGHT + 1))
     rows[:, :3] = site.position_m(arrivals.hydrophone, arrivals.time_s)
     rows[:, search.LEVEL] = medium.level(rows[:, 2])
     rows[:, search.ARRIVAL] = arrivals.after_s
     rows[:, search.VARIANCE] = arrivals.variance + errors.variance + _FINEST_S**2
     rows[:, search.COMPONENT] = arrivals.component
     if errors.linearized:
-        rows[:, search.EAST :] = errors.slope[:, 1:3]
+        rows[:, search.EAST : search.ECHO_Z] = errors.slope[:, 1:3]
+    if arrivals.echo_m is not None:
+        rows[:, search.ECHO_Z :] = np.nan_to_num(arrivals.echo_m[arrivals.call] ** [1, -2])
     known = np.asarray(np.isfinite(rows).all(1))
     counts = np.bincount(arrivals.call[known], minlength=len(arrivals.call_s))
     low_m, high_m = site.z_range_m
@@ -93,6 +95,12 @@ def solve(site: Site, arrivals: Arrivals, errors: SetUpErrors | None = None, *, 
     search.search((rows[known], first, medium.slowness, water), errors.of_rows(known)[1:4], scratch, thorough, found)
     log_density = found[..., search.LOG_DENSITY]
     log_density[np.isnan(log_density)] = -np.inf
+    # Of a call's solutions, a far one is less likely still to have been loud enough. Their total stays as it was.
+    heard = log_density - 1.5 * np.nan_to_num(
+        np.log1p((found[..., search.RANGE] / found[..., search.RADIUS] / 1.5) ** 2)
+    )
+    before, after = (np.nan_to_num(np.logaddexp.reduce(each, 1), neginf=0) for each in (log_density, heard))
+    log_density[:] = heard + (before - after)[:, None]
     found = found[np.arange(len(found))[:, None], np.argsort(-log_density, axis=1, kind="stable")]
     covariance = found[..., search.COVARIANCE : search.LOG_DENSITY].reshape(*found.shape[:2], 3, 3)
     return Solutions(found[..., :3], covariance, *np.moveaxis(found[..., search.LOG_DENSITY :], -1, 0))

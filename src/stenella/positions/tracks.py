@@ -96,6 +96,7 @@ def follow_animals(positions: Positions, motion: Motion) -> tuple[Positions, np.
     takes its track's mean weight; but a track that also holds calls with one solution is the real one.
     """
     call, covariance = positions.call, 2 * scatter(positions) + _BODY_M**2 * np.eye(3)
+    covariance[:, 2, 2] *= 3  # depths from echoes have heavy tails
     (transition,), (noise,) = motion.model.motion(np.array([motion.memory_s]))
     silence = (transition @ motion.model.unseen_covariance @ transition.T + noise)[:3, :3]
     scan_s = (np.bincount(call, positions.time_s) / np.bincount(call).clip(1))[call]
