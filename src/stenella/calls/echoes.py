@@ -16,6 +16,7 @@ _BOUNCES = 8
 _UNEVEN = 0.06  # the sigma of the water's depth along a path, as a share of it, for slopes and tides
 _DEEPEST_SEA_M = 11_000.0
 _DEPTHS, _TAIL = 16, 0.02  # that are tried, and the share of their posterior that is cut from each end
+_UNHEARD = 0.2  # the greatest probability of no echo at all, for a depth to be given
 _FEWEST_HOPS, _LEAST_SWEEP_BINS = 20, 4  # a briefer or flatter whistle cannot tell the paths apart
 _BLURRED_HOPS = 0.03  # an arrival with a smaller sigma has no echo to speak of
 _VAGUEST_RANGE = 0.2  # sigma over range, for the paths to be predicted
@@ -80,8 +81,9 @@ def _resolved(view: ArrayView, sound: CallHypothesis, call: Call, rough_m: np.nd
         columns = zip(call.arrivals, time_s + found.shift * view.hop_s, found.sigma * view.hop_s, strict=True)
         arrivals = (each._replace(time_s=float(at_s), sigma_s=float(own_s)) for each, at_s, own_s in columns)
         call = replace(call, arrivals=tuple(arrivals))
-    weight = np.diff(np.cumsum(found.weight[:-1]).clip(_TAIL, 1 - _TAIL), prepend=_TAIL) / (1 - 2 * _TAIL)
-    sigma_m = np.sqrt(weight @ ((z_m - weight @ z_m) ** 2 + cell_m**2 / 4))
-    if found.weight[-1] < _TAIL and sigma_m < 0.7 * site.depth_sigma_m:
+    below = np.cumsum(found.weight[:-1] + 1e-12) / np.sum(found.weight[:-1] + 1e-12)
+    weight = np.diff(below.clip(_TAIL, 1 - _TAIL), prepend=_TAIL) / (1 - 2 * _TAIL)
+    sigma_m = np.sqrt(weight @ ((z_m - weight @ z_m) ** 2 + cell_m**2 / 4) + found.weight[-1] * site.depth_sigma_m**2)
+    if found.weight[-1] < _UNHEARD and sigma_m < 0.7 * site.depth_sigma_m:
         return replace(call, echo_z_m=float(weight @ z_m), echo_sigma_m=float(sigma_m))
     return call

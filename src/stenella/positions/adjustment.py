@@ -10,7 +10,8 @@ that a fault in the set-up is fitted before its hydrophone can be rejected as an
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 from scipy.spatial import KDTree
 
 from stenella.positions.arrivals import Arrivals
@@ -125,11 +126,14 @@ class Adjuster:
         travel_s, gradient = travel(self.model.site, arrivals, state[:, :3], shift_m)
         late_s = arrivals.after_s - np.sum(unknowns[self.clock[0]] * self.clock[1], 1) - scale * travel_s
         astray_m = self.prior_m + unknowns[self.prior_index] - state[:, :3]
-        local = np.vstack([np.c_[scale * gradient, np.ones(len(late_s))], np.tile(np.eye(3, 4), (len(state), 1))])
+        local = np.vstack(
+            [np.c_[scale * gradient, np.ones(len(late_s))], np.tile(scale * np.eye(3, 4), (len(state), 1))]
+        )
         index, slope = self.model.jacobian(arrivals.hydrophone, self.clock, travel_s, scale * gradient)
-        index = np.vstack([index, np.repeat(self.prior_index.reshape(-1, 1), 6, 1)])
-        slope = np.vstack([slope, np.broadcast_to(-np.eye(1, 6), (astray_m.size, 6))])
-        return np.r_[late_s - state[arrivals.call, 3], astray_m.ravel()], local, (index, slope)
+        # The prior scales with the slowness, or many calls would gain by shrinking the array and the speed together.
+        index = np.vstack([index, np.where(np.arange(6) == 1, self.prior_index.reshape(-1, 1), SLOWNESS)])
+        slope = np.vstack([slope, -astray_m.reshape(-1, 1) * np.eye(1, 6) - scale * np.eye(1, 6, 1)])
+        return np.r_[late_s - state[arrivals.call, 3], scale * astray_m.ravel()], local, (index, slope)
 
     def _weights(self, residual: np.ndarray, noise_s: float) -> tuple[np.ndarray, np.ndarray]:
         variance = np.r_[self.variance + noise_s**2 + 1e-14, self.prior_variance.ravel()]
@@ -188,9 +192,13 @@ class Adjuster:
         to_terms = self.model.to_terms
         normal = information + (to_terms.T @ (to_terms / variance[:, None])).toarray()
         scale = np.abs(np.diag(normal)) ** -0.5
-        covariance = linalg.inv(normal * scale * scale[:, None] + 1e-13 * np.eye(len(scale))) * scale * scale[:, None]
-        covariance = (covariance + covariance.T) / 2
-        return covariance @ (pull - to_terms.T @ (to_terms @ unknowns / variance)), covariance
+        for jitter in np.geomspace(1e-14, 1e4, 10):  # rounding can leave the normal equations short of positive
+            root, failed = lapack.dpotrf(normal * scale * scale[:, None] + jitter * np.eye(len(scale)))
+            if not failed:
+                break
+        step = lapack.dpotrs(root, scale * (pull - to_terms.T @ (to_terms @ unknowns / variance)))[0]
+        upper = lapack.dpotri(root)[0] * scale * scale[:, None]
+        return scale * step, upper + np.triu(upper, 1).T
 
     def _noise_s(self, residual: np.ndarray, local: np.ndarray, weight: np.ndarray, inverse: np.ndarray) -> float:
         """Return the sigma to add for the median residual to be as large as expected, given its leverage."""

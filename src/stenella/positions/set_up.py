@@ -72,7 +72,7 @@ class SetUpModel:
         self.wander = np.zeros(self.first_knot[-1], bool)
         for clock, own_s in enumerate(sigma_s):
             block, variance = self._clock_prior(clock, own_s)
-            blocks.append(block)
+            blocks.append(sparse.csr_array(block))
             variances.append(variance)
         self.to_terms, self.variance = sparse.block_diag(blocks, "csr"), np.concatenate(variances)
 
