@@ -8,9 +8,8 @@ import numpy as np
 from stenella.records import Contour, Kind
 from stenella.whistles.combs import LEAST_SHARE, harmonic_share
 
-_BRIDGED_FRAMES = 3  # a silence this short does not break the fundamental,
-_STEEP_FRAMES, _STEEP_BINS = 20, 1.5  # nor one of 80 ms where it sweeps by so many bins a frame that it is lost to view
-_LARGEST_STEP = 0.4  # in the natural log of frequency; after a larger jump, another part of the call begins
+_BRIDGED_FRAMES = 3  # a silence this short does not break a pulse rate
+_LARGEST_STEP = 0.4  # in its natural log; after a larger jump, another part of the call begins
 _NUMBER_COST = 0.2  # as a power of the harmonic number; a finer comb fits more lines by chance
 _FEWEST_SHARED = 8  # frames; lines that overlap less than this, or by under a third, follow one another
 
@@ -31,6 +30,7 @@ class Fundamental:
     first_frame: int
     bins: np.ndarray
     snr_db: np.ndarray  # on the fundamental where that was traced, and otherwise on the line that gave it
+    unbroken: np.ndarray  # whether one line leads into this frame from the frame before
     numbers: list[int]  # of each line: which harmonic it is, or 0 for a sideband or a second voice
 
 
@@ -38,7 +38,7 @@ def fit_fundamental(lines: list[Line]) -> Fundamental:
     """Take the lines in order. Each one that is a harmonic of the fundamental so far, or follows it, extends it."""
     first = min(line.first_frame for line in lines)
     bins, snr_db = np.full((2, max(line.first_frame + len(line.bins) for line in lines) - first), np.nan)
-    traced, numbers = np.zeros(len(bins), bool), [0] * len(lines)
+    (traced, unbroken), numbers = np.zeros((2, len(bins)), bool), [0] * len(lines)
     frames = [slice(line.first_frame - first, line.first_frame - first + len(line.bins)) for line in lines]
     for index, line in enumerate(lines):
         below = bins[frames[index]]
@@ -46,14 +46,16 @@ def fit_fundamental(lines: list[Line]) -> Fundamental:
         count = np.count_nonzero(shared)
         if count >= _FEWEST_SHARED and harmonic_share(line.bins[shared], below[shared]) > LEAST_SHARE:
             numbers[index] = max(round(line.bins[shared].sum() / below[shared].sum()), 1)
+            new, own = ~traced[frames[index]] if numbers[index] == 1 else ~shared, np.ones(len(below), bool)
         elif count < max(_FEWEST_SHARED, len(shared) / 3) and count < len(shared):
             numbers[index] = _best_number(line, lines[index + 1 :])
+            new = own = ~shared
         else:
             continue
-        new = ~traced[frames[index]] if numbers[index] == 1 else ~shared
+        unbroken[frames[index]][1:] |= own[1:] & own[:-1]
         below[new], snr_db[frames[index]][new] = line.bins[new] / numbers[index], line.snr_db[new]
         traced[frames[index]] |= numbers[index] == 1
-    return Fundamental(first, bins, snr_db, numbers)
+    return Fundamental(first, bins, snr_db, unbroken, numbers)
 
 
 def _best_number(line: Line, others: list[Line]) -> int:
@@ -66,15 +68,6 @@ def _best_number(line: Line, others: list[Line]) -> int:
             shares = np.array([harmonic_share(theirs[:count], mine[:count] / number) for number in line.numbers])
             explained += count * shares * (shares > LEAST_SHARE)
     return line.numbers[np.argmax(explained / np.power(line.numbers, _NUMBER_COST))]
-
-
-def _breaks(frames: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """Whether the fundamental breaks off after each of its points but the last."""
-    silent, at = np.diff(frames) - 1, np.arange(len(frames) - 1)
-    before, after = bins[at] - bins[(at - 3).clip(0)], bins[(at + 4).clip(max=len(at))] - bins[at + 1]
-    steep = (np.abs(before) + np.abs(after)) / 6 > _STEEP_BINS
-    jump = np.abs(np.diff(np.log(bins))) > _LARGEST_STEP + 0.03 * silent
-    return jump | (silent > np.where(steep, _STEEP_FRAMES, _BRIDGED_FRAMES))
 
 
 def call_contours(
@@ -93,7 +86,9 @@ def call_contours(
         return [contour(*lines[0][:3])]
     fitted = fit_fundamental(lines)
     heard = np.flatnonzero(~np.isnan(fitted.bins))
-    breaks = _breaks(heard, fitted.bins[heard])
+    breaks = ~fitted.unbroken[heard[1:]]
+    if kind == "pulsed":  # Its bands come and go. A whistle's line was joined wherever its sound went on.
+        breaks = (np.diff(heard) > _BRIDGED_FRAMES + 1) | (np.abs(np.diff(np.log(fitted.bins[heard]))) > _LARGEST_STEP)
     runs = sorted(np.split(heard, np.flatnonzero(breaks) + 1), key=len, reverse=True)
     runs = runs[:1] + [run for run in runs[1:] if len(run) >= _FEWEST_SHARED]
     contours = []

@@ -13,13 +13,13 @@ from stenella.whistles.strips import strips
 
 OUTPUTS = ("on", "change", "shift", "machine")  # of the second look, for each row; all but the shift are logits
 
-_ROUGH_LOGIT, _END_LOGIT = -2.3, -0.4  # ends are trimmed while the evidence there is, on balance, weaker than these
+_ROUGH_LOGIT, _END_LOGIT = -2.3, -0.7  # ends are trimmed while the evidence there is, on balance, weaker than these
 _FEWEST_PEAKS = 4
 _MISSING_LOGIT = -3.0
 _MARGIN_ROWS = 8  # the second look goes this far beyond each end
-_CHANGE_PROBABILITY = 0.4
-_SILENT_ROWS, _SILENT_LOGIT = 5, -1.0  # a path is also cut where it lies on nothing
-_SMOOTH = tracking.constant_velocity([0.1], [4.0])  # bins and rows
+_CHANGE_PROBABILITY = 0.33
+_SILENT_ROWS, _SILENT_LOGIT = 5, -1.3  # a path is also cut where it lies on nothing
+_SMOOTH = tracking.constant_velocity([0.15], [4.0])  # bins and rows
 _CHUNK_ROWS = 8192
 
 

@@ -78,12 +78,13 @@ def group(peaks: Peaks, label: np.ndarray) -> Pieces:
 def follow(peaks: Peaks) -> Pieces:
     """Track the peaks, and cut the tracks wherever they might have changed from one sound to another.
 
-    A strong peak is less likely to be clutter, and is placed more exactly, than a weak one.
+    A strong peak is less likely to be clutter, and is placed more exactly, than a weak one. A steep one is given
+    wide errors, since steep sweeps end in sharp turns.
     """
     p_clutter = expit(-peaks.logit)
     covariance = np.zeros((len(p_clutter), 2, 2))
-    covariance[:, 0, 0] = 0.04 + 0.15 * p_clutter + 0.02 * peaks.slope**2
-    covariance[:, 1, 1] = 0.05 + 0.3 * p_clutter + 0.05 * peaks.slope**2
+    covariance[:, 0, 0] = 0.04 + 0.15 * p_clutter + 0.15 * peaks.slope**2
+    covariance[:, 1, 1] = 0.05 + 0.3 * p_clutter + 0.4 * peaks.slope**2
     found = tracking.track(
         _MODEL,
         np.arange(peaks.row.max(initial=0) + 1.0),

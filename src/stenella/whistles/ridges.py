@@ -22,6 +22,7 @@ CELL = 4  # the network answers for cells of this many frames and bins
 SLOPE_AT, MACHINE_AT, OUTPUTS = 8, 12, 16
 
 _WEAKEST_LOGIT = -2.6
+_WIDTH_BINS, _WIDTH_ROWS = 2.0, 1.2  # a ridge is this wide to each side, and wider by what it sweeps in so many rows
 
 
 class Peaks(NamedTuple):
@@ -73,7 +74,7 @@ def _peaks_in(snr: np.ndarray, region: Region, model: Path) -> np.ndarray:
     count = _pick(cells, first_row, stop_row, part.shape[1], peaks)
     peaks[0, :count] += begin // FRAMES_A_ROW
     peaks[1, :count] += region.bins.start
-    return peaks[:, :count]
+    return peaks[:, :count][:, _are_highest(peaks, count)]
 
 
 def _rounded_up(count: int, block: int) -> int:
@@ -102,3 +103,16 @@ def _pick(cells: np.ndarray, first_row: int, stop_row: int, bins: int, peaks: np
                 peaks[3, count], peaks[4, count] = top, cells[MACHINE_AT + part, step, cell]
                 count += 1
     return count
+
+
+@kernel
+def _are_highest(peaks: np.ndarray, count: int) -> np.ndarray:
+    """Non-maximum suppression: a steep or rough ridge has several peaks across it, which all slope alike."""
+    row, bins, slope, logit, highest = peaks[0], peaks[1], peaks[2], peaks[3], np.ones(count, np.bool_)
+    for one in range(count):
+        for other in range(max(one - 3, 0), min(one + 4, count)):
+            near = abs(bins[one] - bins[other]) < _WIDTH_BINS + _WIDTH_ROWS * abs(slope[other])
+            alike = abs(slope[one] - slope[other]) < 0.5 + 0.6 * abs(slope[other])
+            if row[one] == row[other] and logit[other] > logit[one] and near and alike:
+                highest[one] = False
+    return highest

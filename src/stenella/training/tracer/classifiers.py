@@ -19,6 +19,7 @@ from stenella.whistles.relations import relate
 Examples = tuple[np.ndarray, np.ndarray]  # features and classes
 
 _BATCH = 256
+_MOST_JOINS = 250  # from one scene, so that stacks of bands do not outweigh choruses
 _TIP = 6  # the peaks at a piece's end that decide which sound it is on
 
 
@@ -91,7 +92,8 @@ def join_examples(scene: TracerScene, pieces: Pieces, rng: np.random.Generator) 
         gap = pieces.peaks.row[pieces.first[later]] - pieces.peaks.row[pieces.last[earlier]]
         pieces = joining.link(pieces, earlier, later, right * (rng.exponential(4, len(gap)) > gap) / (gap + 4))
     features, right = (np.concatenate(each) for each in zip(*examples, strict=True))
-    return (features[:0], right[:0]) if scene.unlabelled_machines or scene.clipped else (features, right)
+    kept = rng.permutation(len(right))[: 0 if scene.unlabelled_machines or scene.clipped else _MOST_JOINS]
+    return features[kept], right[kept]
 
 
 def _mode(sounds: np.ndarray) -> np.ndarray:

@@ -92,7 +92,7 @@ def train_later_networks(
     train(partial(classifiers.train_classifier, outputs=1), examples, learned.JOINS)
 
     chains = ((scene, filled(tracked, scene.channel)) for scene, tracked in zip(scenes(), found, strict=True))
-    train(train_refiner, [refine_examples(scene, each) for scene, each in chains if len(each)], learned.REFINE)
+    train(train_refiner, [refine_examples(scene, each, rng) for scene, each in chains if len(each)], learned.REFINE)
 
     examples, answered, reviewed = [], [], []
     for number, scene in enumerate(scenes()):

@@ -19,6 +19,7 @@ from stenella.whistles.strips import strips
 
 _WIDTH, _DILATIONS = 64, (1, 2, 4, 8, 1)
 _BATCH, _ROWS = 16, 192
+_MOST_ROWS = 1400  # from one scene; a stack of bands has many times the rows of a chorus, and must not outweigh it
 _NEAR_BINS = 2.8
 _SWITCH_COST = 2.5  # in rows: a path must follow a sound for longer than this to be on it
 
@@ -33,14 +34,18 @@ class Refiner(nn.Module):
         self.head = nn.Linear(_WIDTH, len(OUTPUTS))
 
     def forward(self, strips: torch.Tensor) -> torch.Tensor:
-        hidden = self.first(strips[:, :, None].permute(0, 3, 1, 2)).relu()
+        hidden = self.first(
+            strips.permute(2, 1, 0)[None]
+        ).relu()  # With the batch as the width, it trains twice as fast.
         for layer in self.along:
             hidden = (layer(hidden) + hidden).relu()
-        return self.head(hidden.permute(0, 2, 3, 1)[:, :, 0])
+        return self.head(hidden[0].permute(2, 1, 0))
 
 
-def refine_examples(scene: TracerScene, paths: Pieces) -> tuple[np.ndarray, np.ndarray]:
+def refine_examples(scene: TracerScene, paths: Pieces, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The strips, and for each row: whether it is on a sound, changes sound, its shift, and whether on a machine."""
+    order = rng.permutation(len(paths))
+    paths = paths.where(np.isin(paths.owner, order[np.cumsum(paths.sizes[order]) - paths.sizes[order] < _MOST_ROWS]))
     peaks, sounds = paths.peaks, scene.truth
     time_s = scene.channel.start_s + peaks.row * FRAMES_A_ROW * scene.channel.hop_s
     shifts = np.full((len(sounds) + 1, len(time_s)), np.nan)  # the last row stands for no sound

@@ -66,7 +66,7 @@ def make_scene(
         sim.mix_in(stage.samples, int(rng.integers(count)), heard, log_uniform(rng, 0.3, 10) * noise_rms)
     for _ in range(rng.integers(1, 4) if stage.truth and rng.random() < 0.2 else 0):  # Animals that call also click.
         stage.samples += log_uniform(rng, 3, 100) * sim.click_train(rng, count, rate_hz)
-    lossy = rate_hz <= 48_000 and rng.random() < 0.08
+    lossy = rate_hz <= 48_000 and rng.random() < 0.13
     return stage.scene(
         _as_mp3(stage.samples, rate_hz, rng) if lossy else stage.samples, unlabelled_machines=real_machines
     )

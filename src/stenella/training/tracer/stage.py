@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import binary_closing, uniform_filter1d
 
 from stenella import dsp
 from stenella import simulation as sim
@@ -12,6 +12,7 @@ from stenella.settings.tracing import PRESETS, Scale
 
 DOLPHIN = PRESETS["dolphin"]
 _FAINTEST_DB, _FAINTEST_BAND_DB = 0.0, 4.0  # in one bin; a fainter stretch of a harmonic or a band is not labelled
+_FADED_DB, _FADE_POINTS = -4.0, 30  # a whistle's fundamental is labelled down to this, and through fades of 60 ms
 _CLOSEST_BINS = 2.5  # bands closer than this are not resolved
 _POINT_S, _LEVEL_POINTS = 0.002, 40  # a label has a point every 2 ms, and its level is a mean over 80 ms
 _OWNED_SNR = 0.4  # a cell belongs to the call that is loudest in it, if that call reaches this share of the noise
@@ -114,7 +115,11 @@ class Stage:
         for number, power in enumerate(powers, 1):
             freq_hz, in_one_bin = number * pitch_hz, power / np.hypot(1, number * sweep_bins / 4)
             heard = inside & (freq_hz > self.low_hz) & (freq_hz < self.top_hz)
-            heard &= (power.mean() if throughout and number == 1 else in_one_bin) > faintest
+            if throughout and number == 1:
+                seen = in_one_bin > 10 ** (_FADED_DB / 10)
+                heard &= (seen | binary_closing(seen, np.ones(_FADE_POINTS))) & (power.mean() > faintest)
+            else:
+                heard &= in_one_bin > faintest
             heard &= (number == 1) | (pitch_hz * DOLPHIN.frame_s > _CLOSEST_BINS)
             for start, stop in np.flatnonzero(np.diff(heard, prepend=False, append=False)).reshape(-1, 2):
                 if stop - start > 2:
