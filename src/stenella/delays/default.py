@@ -29,6 +29,7 @@ from stenella.records import Delay
 from stenella.settings.tracing import PRESETS, Scale, scale_for
 
 _SURE, _LIKELY, _SHARP_HOPS, _SHARED_SIGMAS = 0.9, 0.85, 0.03, 9
+_VAGUE_HOPS = 0.07  # the sigma beyond which extending a loud ridge pays
 _QUICK_NATS = 50  # a fainter call's best ridge is too often noise
 _PULSED = math.log1p(8)  # a call with this many cells beside its ridge may be better timed as broadband sound
 _LOUD_NATS = 120  # a fainter call may have parts that only the deep search finds
@@ -124,7 +125,9 @@ class Clip:
         if proposals := self.quick(reference, channel, max_delay_s):
             quick = chosen(proposals)
             if self._settles(reference, channel, proposals[0], quick):
-                return quick
+                if quick.confidence > _SURE and quick.sigma_s < _VAGUE_HOPS * self.scale.hop_s:
+                    return quick
+                return chosen(proposals + self._carried_on(reference, channel, proposals[0], quick, max_delay_s))
         return chosen(self.deep(reference, channel, max_delay_s))
 
     def quick(self, reference: int, channel: int, max_delay_s: float) -> list[Proposal]:
@@ -163,6 +166,16 @@ class Clip:
                 each.features.update(deep, **(coherence.support(each.delay_s) if coherence else {}))
                 each.features.update(shared.support(each.delay_s) if proposal.template else {})
         return proposals
+
+    def _carried_on(
+        self, reference: int, channel: int, best: Proposal, found: Delay, max_delay_s: float
+    ) -> list[Proposal]:
+        """The best ridge extended at the lag that was found, for the faint ends that may sharpen a vague delay."""
+        assert best.template
+        assert best.template.contour
+        pair, lag_s = (self.evidence[reference], self.evidence[channel]), (-1) ** best.side * found.delay_s
+        ridge = JointRidge(best.side, best.template.contour, lag_s, best.nats)
+        return _along_ridges([extended(ridge, pair)], pair, max_delay_s, retraced=1)
 
     def _settles(self, reference: int, channel: int, best: Proposal, quick: Delay) -> bool:
         """Whether a deep search could hardly better a quick look: it is sharp, or there is no more to time it by."""
