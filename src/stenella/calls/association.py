@@ -167,7 +167,7 @@ class _Association:
                 lags_s = sound.lags_from(hydrophone)
                 if matches_lags(search, lags_s):
                     heard = self._one_sound(hydrophone, points, lags_s)
-                    if not sound.adjoins(hydrophone, *traces.time_s[[heard.start, heard.stop - 1]], hop_s):
+                    if not sound.adjoins(hydrophone, traces.time_s[heard.start], traces.time_s[heard.stop - 1], hop_s):
                         return _cut(points, heard)  # the same animal's last call or its next
                     traces.owner[heard] = owner
                     self._claim(owner, hydrophone, traces.contour(heard))
