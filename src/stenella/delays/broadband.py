@@ -30,6 +30,7 @@ _EDGE_SAMPLES = 384
 _GATE_SAMPLES, _GATE_POWER, _GATE_FLOOR = 16, 1.9, 0.15
 _FEWEST_VOICED = 250  # cells
 _EVENT_SAMPLES = 256
+_CLEAR_SIGMAS, _RIVAL_SHARE = 15, 0.5  # a whitened peak that is surely a sound, and the least share of it for a rival
 _WINDOW = 512  # lags to each side of a peak, whose transform is the smoothed cross-spectrum
 _TAPER = np.hanning(2 * _WINDOW + 1)[:-1].astype(np.float32)
 _CYCLES = fft.rfftfreq(2 * _WINDOW)
@@ -110,6 +111,9 @@ def candidates(broadband: Broadband) -> list[Candidate]:
                 features[f"{each}_clear"] = math.asinh(height / usual[each] / 5)
                 features[f"{each}_lead"] = math.log((height + 0.1) / (rival + 0.1))
                 features[f"{each}_share"] = height / (float(size[tops[each][0]]) + 1e-9)
+            weaker = sizes["white"][tops["white"][0]] > _CLEAR_SIGMAS and features["white_share"] < _RIVAL_SHARE
+            if weaker and max(features["plain_share"], features.get("voiced_share", 0)) < 0.99:
+                continue  # of two sounds that are no call, the stronger is meant
             view = max(("white", "gated", "voiced"), key=lambda each: features.get(f"{each}_clear", 0))
             lag, sigma = _refine(broadband.views[view], at - reach, sign)
             features |= _events(broadband.waves, at - reach, sign)
