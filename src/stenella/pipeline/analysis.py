@@ -32,6 +32,7 @@ class Task:
     span: Span
     imported: "Imported | None" = None
     first: bool = False  # whether it is among the first few, in which recall is always measured
+    only_traced: bool = False  # as in the pass that finds the clocks
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,9 @@ def analyse(task: Task, settings: RunSettings, site: "Site | None") -> Findings:
             contours, hints[hydrophone] = find_contours_and_hints(channel, settings)
         else:
             contours = find_contours(channel, settings)
+        if task.only_traced:
+            findings.contours[hydrophone] = contours
+            continue
         findings.contours[hydrophone] = with_levels(channel, contours)
 
         faults = heard.faults(has_contours=bool(contours))

@@ -30,7 +30,7 @@ _BLOCK_S, _BLOCK_SIGMAS = 900.0, 10.0  # contours are matched within blocks of t
 def tracing_tasks(inputs: Inputs, scale: Scale) -> list[Task]:
     """Return the spans of every recording whose clocks are unknown. An `Analyser` has no site for them."""
     return [
-        Task(span)
+        Task(span, only_traced=True)
         for recording in _unsynchronized(inputs)
         for span in grid_for(recording, None, scale).spans(replace(recording, name=recording.name + _SUFFIX))
     ]

@@ -16,7 +16,6 @@ from stenella.site.geometry import Site
 
 _NEAR_S = 20.0  # to a call of the track
 _SHARPEST_M = 0.5  # the least sigma of a track's prediction
-_LOG_ODDS = 3.0  # that the track must give to the solution without the echo, over that with it
 
 
 def find_echoes(
