@@ -23,6 +23,7 @@ _MOST_STEPS = 60
 _FAULT_LOG_ODDS = 8.0  # against each fault, before the calls are seen
 _RIVAL_LOG_ODDS = 3.0  # faults that explain the calls this nearly as well as the best are all allowed for
 _LASTING_S, _LASTING_SHARE = 20.0, 0.15  # calls this near in time, and in radii of the array, share their echoes
+_BOUNDED_CALLS = 100  # with more, the bounds on depth are loosened, or noisy calls near the surface sink the array
 _PINGER_SWAY_M = 0.3
 _MOST_WANDER = 10.0  # times the usual variance
 
@@ -69,8 +70,9 @@ class Adjuster:
             residual, local, shared = self._residuals(unknowns, state)
             weight, variance = self._weights(residual, noise_s)
             inverse = self._bounded(residual, local, weight, state)
+            loose = self._bounded(residual, local, weight, state, min(_BOUNDED_CALLS / share[count::3].sum(), 1) ** 2)
             information, pull = self._reduced(
-                residual, local, shared, weight * share, inverse / share[count::3, None, None]
+                residual, local, shared, weight * share, loose / share[count::3, None, None]
             )
             prior = model.variance * np.where(model.wander, wander * kinks, 1)
             step, covariance = self._posterior(information, pull, unknowns, prior)
@@ -143,13 +145,18 @@ class Adjuster:
         normal = self.sum_by_call @ (weight[:, None, None] * local[:, :, None] * local[:, None, :]).reshape(-1, 16)
         return np.linalg.inv(normal.reshape(-1, 4, 4) * (1 + 1e-12 * np.eye(4)))
 
-    def _bounded(self, residual: np.ndarray, local: np.ndarray, weight: np.ndarray, state: np.ndarray) -> np.ndarray:
+    def _bounded(
+        self, residual: np.ndarray, local: np.ndarray, weight: np.ndarray, state: np.ndarray, firmly: float = 1
+    ) -> np.ndarray:
         """Return each call's covariance, with a depth that presses against its bound held there."""
         inverse = self._call_covariances(local, weight)
         rise_m = np.sum(inverse[:, 2] * (self.sum_by_call @ (local * (weight * residual)[:, None])), 1)
         low_m, high_m = self.model.site.z_range_m
         held = np.where(rise_m > 0, state[:, 2] >= high_m, state[:, 2] <= low_m) & ~self.is_ping
-        return inverse - (held / inverse[:, 2, 2])[:, None, None] * inverse[:, 2, :, None] * inverse[:, 2, None, :]
+        return (
+            inverse
+            - (firmly * held / inverse[:, 2, 2])[:, None, None] * inverse[:, 2, :, None] * inverse[:, 2, None, :]
+        )
 
     def _moved(self, state: np.ndarray, inverse: np.ndarray, local: np.ndarray, pull: np.ndarray) -> np.ndarray:
         """Return the calls' states after one step, which is shortened to stay in the water and in the linear range."""

@@ -28,12 +28,13 @@ def find_echoes(
     if not len(rows):
         return np.zeros(0, int)
     points, track = take(positions, rows), track[rows]
-    on_track = np.ones(len(rows), bool)
+    columns, on_track = (points.time_s, points.position_m, scatter(points), track), np.ones(len(rows), bool)
     for _ in range(2):  # the second round clears the neighbours of an outlier
-        predicted_m, spread = _predictions(points, track, on_track, np.arange(len(rows)), points.time_s, motion)
-        misfit = chi2(points.position_m - predicted_m, spread + scatter(points))
-        on_track = misfit < OUTLIER_CHI2
-    suspects = np.setdiff1d(np.flatnonzero((arrivals.counts >= 4) & (arrivals.counts <= 5)), points.call[on_track])
+        used = on_track.copy()
+        for own in np.arange(len(rows)) % 2 == np.arange(2)[:, None]:  # so that no point predicts itself
+            predicted_m, spread = _smoothed(motion, *columns, used & ~own)
+            on_track[own] = chi2(points.position_m - predicted_m, spread + columns[2])[own] < OUTLIER_CHI2
+    suspects = np.setdiff1d(np.flatnonzero(arrivals.counts >= 4), points.call[on_track])
     trials, sources, dropped = arrivals.without_each(suspects)
     found = solve(site, trials, errors.of_rows(sources), thorough=False)
     solved = np.flatnonzero(np.isfinite(found.chi2[:, 0]) & (found.least_chi2 < OUTLIER_CHI2))
@@ -45,7 +46,9 @@ def find_echoes(
     time_s -= site.travel_s(position_m, time_s).mean(1)
     tree = KDTree(np.c_[points.position_m[:, :2], motion.speed_m_s * points.time_s][on_track])
     nearest = np.flatnonzero(on_track)[tree.query(np.c_[position_m[:, :2], motion.speed_m_s * time_s])[1]]
-    predicted_m, spread = _predictions(points, track, on_track, nearest, time_s, motion)
+    extra = time_s, *(column[nearest] for column in columns[1:]), np.zeros(len(nearest), bool)
+    joined = map(np.concatenate, zip((*columns, on_track), extra, strict=True))
+    predicted_m, spread = (each[len(rows) :] for each in _smoothed(motion, *joined))
     covariance = spread + found.covariance[solved, 0]
     misfit = chi2(position_m - predicted_m, covariance)
     score = -(misfit + np.linalg.slogdet(covariance)[1]) / 2
@@ -54,23 +57,10 @@ def find_echoes(
     return dropped[best[np.isfinite(score[best])]]
 
 
-def _predictions(
-    points: Positions, track: np.ndarray, used: np.ndarray, beside: np.ndarray, time_s: np.ndarray, motion: Motion
+def _smoothed(
+    motion: Motion, time_s: np.ndarray, position_m: np.ndarray, noise: np.ndarray, track: np.ndarray, used: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return where the track of each point `beside` is at these times, and the covariance of that.
-
-    Alternate points are smoothed in turn, so that no point predicts itself.
-    """
-    count, parity = len(track), np.arange(len(track)) % 2
-    times_s, tracks = np.r_[points.time_s, time_s], np.r_[track, track[beside]]
-    order, value_m = np.lexsort((times_s, tracks)), np.vstack([points.position_m, points.position_m[beside]])
-    own = time_s == points.time_s[beside]
-    mean_m, spread = np.empty((len(beside), 3)), np.empty((len(beside), 3, 3))
-    for turn in (0, 1) if own.all() else (2,):
-        noise = np.tile(1e6 * np.eye(3), (len(order), 1, 1))
-        noise[:count][used & (parity != turn)] = scatter(points)[used & (parity != turn)]
-        state, covariance = tracking.smooth(motion.model, times_s[order], value_m[order], noise[order], tracks[order])
-        wanted = (parity[beside] == turn) | (turn == 2)
-        rows = np.argsort(order)[count:][wanted]
-        mean_m[wanted], spread[wanted] = state[rows, :3], covariance[rows, :3, :3]
-    return mean_m, spread + _SHARPEST_M**2 * np.eye(3)
+    """Return where each row's track is at its time, by the `used` rows alone, and the covariance of that."""
+    order, noise = np.lexsort((time_s, track)), np.where(used[:, None, None], noise, 1e6 * np.eye(3))
+    state, covariance = tracking.smooth(motion.model, time_s[order], position_m[order], noise[order], track[order])
+    return state[np.argsort(order), :3], covariance[np.argsort(order), :3, :3] + _SHARPEST_M**2 * np.eye(3)

@@ -111,7 +111,7 @@ def _place_and_follow(
     site = fit.site
     placed = place_calls(site, arrivals, errors)
     positions, track = follow_animals(placed.positions, motion)
-    kept = np.flatnonzero(~placed.outlier)
+    kept = np.flatnonzero(~placed.outlier & (np.bincount(arrivals.call, ~placed.outlier) <= 5)[arrivals.call])
     echoes = kept[find_echoes(site, arrivals.where(kept), errors.of_rows(kept), positions, track, motion)]
     if len(echoes):
         placed = _place_without(site, arrivals, errors, placed, echoes)
