@@ -22,6 +22,7 @@ _STEP_WINDOW = 7  # arrivals on each side of a step in a clock
 _ROUGHEST, _UNKNOWN_CLOCK, _LEAST_SPREAD = 0.02, 0.05, 0.01
 _FURTHEST = 6.0  # sigmas of its prior, for any fitted value
 _UNSEEN_DRIFT, _LEAST_SEARCH_S = 3e-7, 0.005
+_AFTER_A_FAULT = 1.5  # times the variance, since one wrong declared value casts doubt on the others' sigmas
 _MULTIPATH_S = 0.002  # the most that unresolved echoes add to a delay
 
 
@@ -147,7 +148,7 @@ def calibrate(
         return replace(unsettled, outcome=Outcome.MISFIT, noise_s=fit.noise_s)
     if not (checked or model.free.any() or is_ping.any()):  # the bounds on depth alone are too weak to move anything
         return replace(unsettled, noise_s=fit.noise_s)
-    covariance = fit.covariance
+    covariance = fit.covariance * (_AFTER_A_FAULT if fit.faults else 1)
     for rival in rivals:  # other minima that are nearly as probable widen the posterior
         apart = rival.unknowns - fit.unknowns
         covariance = covariance + np.outer(apart, apart) * min(np.exp((fit.cost - rival.cost) / 2), 1) / len(rivals)

@@ -97,7 +97,8 @@ def _place(site: Site, arrivals: Arrivals, errors: SetUpErrors, numbers: np.ndar
         [Reason.TOO_FEW, Reason.MISFIT, Reason.NO_RANGE],
     )
 
-    call, solution = np.nonzero((reason == Reason.PLACED)[:, None] & (weight >= LEAST_WEIGHT))
+    least = np.where(relative_sigma > _VAGUEST_RANGE, 0.1, LEAST_WEIGHT)  # a mere direction would fit any track
+    call, solution = np.nonzero((reason == Reason.PLACED)[:, None] & (weight >= least))
     position_m, covariance, weight = (column[call, solution] for column in (found.position_m, covariance, weight))
     each = good.of_calls(call)[0]
     travel_s, gradient = travel(site, each, position_m)
