@@ -22,9 +22,9 @@ from stenella.training.noise import read_noises
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 RATE_HZ, MAX_DELAY_S = 96_000, 0.625
-SNRS_DB, CLIPS = (-27, -24, -21, -18, -15, -12, -6, 0), 50
+SNRS_DB, CLIPS = (-27, -24, -21, -18, -15, -12, -6, 0), 30
 METHODS = {"default": "#0072b2", "cnn2": "#e69f00", "phat": "#009e73"}
-SCENES, SCENE_SEED = 1000, 99
+SCENES, SCENE_SEED = 600, 99
 
 
 def clip(
@@ -84,15 +84,16 @@ def calibration(noises: list[np.ndarray], contours: list[Contour]) -> None:
         scene = random_scene(np.random.default_rng([SCENE_SEED, number]), contours, noises)
         found = ESTIMATORS["default"](scene.audio, scene.rate_hz, max_delay_s=scene.max_delay_s)
         truths_s = scene.delays_s or ([] if scene.ship_s is None else [scene.ship_s])
-        rows.append(
-            (found.confidence, min((abs(found.delay_s - each) / found.sigma_s for each in truths_s), default=np.inf))
-        )
-    confidence, sigmas = np.array(rows).T
+        error = min((abs(found.delay_s - each) / found.sigma_s for each in truths_s), default=np.inf)
+        of_ship = scene.ship_s is not None and abs(found.delay_s - scene.ship_s) <= 3 * found.sigma_s
+        rows.append((found.confidence, error, error > 3 and of_ship))
+    confidence, sigmas, ship_for_call = np.array(rows).T
     edges = [0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1.01]
     groups = [np.digitize(confidence, edges) == group for group in range(1, len(edges))]
     stated, right, count = np.array([(confidence[at].mean(), np.mean(sigmas[at] <= 3), at.sum()) for at in groups]).T
     sure = np.sort(sigmas[confidence >= 0.9])
     print("stated", stated.round(3), "\nright", right.round(3), "\nclips", count)
+    print("confident, but the ship's delay for a call's", round(float(ship_for_call[confidence >= 0.9].mean()), 3))
     print("confident, within 1, 2 and 3 sigma", [round(float(np.mean(sure <= each)), 3) for each in (1, 2, 3)])
 
     figure, (left, cumulative) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")

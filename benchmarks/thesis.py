@@ -69,7 +69,7 @@ def cnn2_on_data_set_1() -> None:
         )
         print(name, recipe["training"], flush=True)
     models = [WORK / "cnn2-coarse.onnx", WORK / "cnn2-full.onnx", "cnn2"]
-    show(stenella.evaluate(datasets("check"), models, split="all", examples=100))
+    show(stenella.evaluate(datasets("check"), models, split="all", examples=150))
 
 
 def reverberation() -> None:
@@ -93,7 +93,7 @@ def noise_tables() -> None:
     for data in datasets("check"):
         model, folder = str(WORK / f"cnn1-{data.name}.onnx"), WORK / f"dataset-{data.name}"
         methods = ["xcorr", "phat", model, "cnn2", "print", "default"]
-        stenella.evaluate(data, methods, folder, split="all", overwrite=True)
+        stenella.evaluate(data, methods, folder, split="all", examples=500, overwrite=True)
         errors.append(pd.read_csv(folder / "errors.csv").replace({"method": {model: "cnn1"}}))
         print(data.describe()["whistles"], "whistles")
         show(summarise(errors[-1]))

@@ -30,7 +30,6 @@ _SHARP, _SHARP_IF_FAR, _FAR_REACH = 0.1, 0.6, math.log(12.5)
 _SEVERAL_BANDS = 1.0  # the richness of more than one harmonic; on a wide pair, pooling just one gains nothing
 _PLAIN_RISE, _SAME_ONSET = 1.2, 3  # nepers; baseband samples
 _PASSED = 0.75  # the share of white noise that `_passband` lets through
-_OF_MOTION = {"moving", "loose", "shape", "onset"}  # candidates that allow for Doppler or a wandering phase
 _GROUPS = {"still": WHOLE, "moving": WHOLE, "loose": LOOSE, "shape": SHAPE}
 
 
@@ -106,8 +105,6 @@ def candidates(
         *match.pooled(),
         *match.direct_paths(),
     ]
-    if match.at_rest:
-        found = [each for each in found if not _OF_MOTION & each.features.keys()]
     return [each for each in found if bounds_s[0] - 2 * sample_s <= each.delay_s <= bounds_s[1] + 2 * sample_s]
 
 
@@ -156,12 +153,6 @@ class _TonalMatch:
             "doppler_gain": math.asinh(best.snr * math.log(self.moving.height / self.still.height)),
             "stretch_sigma": math.log(self.moving.stretch_sigma / STRETCH_SIGMA),
         }
-
-    @property
-    def at_rest(self) -> bool:
-        """Whether a loud call on a short pair is coherent without Doppler, so that a stretch would only fit echoes."""
-        coherent = self.still.height > max(0.85 * self.moving.height, 0.4 * self.clean)
-        return coherent and self.clean > 0.7 and self.features["reach"] <= _FAR_REACH
 
     def on_the_ridge(self) -> Iterator[Candidate]:
         for kind, match in self.matches:
