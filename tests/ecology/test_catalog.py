@@ -10,6 +10,7 @@ from stenella.ecology.catalog_clustering import ALIKE, Merge, cluster, cut
 from stenella.ecology.catalog_distance import Outlines
 from stenella.ecology.signature import signature_types
 from stenella.records import Contour
+from stenella.results.folder import write_results
 
 
 def distance(first, second):
@@ -77,10 +78,14 @@ def test_the_sigid_rule(starts_s, passes):
     assert signature_types(calls) == ({"a"} if passes else set())
 
 
-def test_the_brief_loops_of_real_spotted_dolphins_are_one_type(data):
-    clips = [data / "train" / "calls" / f"ASD-{number}.flac" for number in (24, 35, 38, 41)]
-    results = stenella.run(clips, workers=1)
+@pytest.mark.parametrize(("snr_db", "typed"), [(25, 4), (8, 0)])
+def test_a_brief_loop_has_a_type_only_if_it_is_loud(snr_db, typed, tmp_path):
+    share, numbers = np.linspace(-1, 1, 20), np.arange(1, 5)
+    whistles = pd.DataFrame({"whistle": numbers, "call": numbers, "start_s": 1.0 * numbers, "end_s": numbers + 0.15})
+    points = pd.DataFrame({"time_s": 0.075 * (share + 1), "freq_hz": 7500 + 6000 * share**2})
+    contours = pd.concat(points.assign(whistle=each, time_s=points["time_s"] + each) for each in numbers)
+    common = {"recording": "r", "hydrophone": "1", "snr_db": snr_db}
+    tables = {"whistles": whistles.assign(kind="whistle", **common), "contours": contours.assign(**common)}
+    write_results(tmp_path, tables, {"recordings": {"r": {"start_time": None, "hydrophones": ["1"]}}})
 
-    typed = stenella.catalog(results).dropna(subset="type")
-
-    assert typed.groupby("type")["recording"].nunique().max() >= 3
+    assert stenella.catalog(tmp_path)["type"].count() == typed

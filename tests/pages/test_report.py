@@ -30,7 +30,7 @@ def test_the_report_opens_offline_with_every_part(pod, page):
     expect(page.locator(".map .position")).to_have_count(len(results.positions))
     expect(page.locator(".map .hydrophone")).to_have_count(4)
     expect(page.locator(".scene image")).to_have_count(4)
-    expect(page.locator("#sample image")).to_have_count(min(len(counted(results.whistles)), 12))
+    expect(page.locator("#sample image")).to_have_count(min(len(results.calls), 12))
     for title in ("Calls over time", "Delays over time", "Duration (s)", "Files", "Settings"):
         expect(page.get_by_role("heading", name=title, exact=True)).to_be_visible()
     assert not re.search("NaN|undefined|null|object ", re.sub('"data:[^"]*"', "", page.locator("main").inner_html()))

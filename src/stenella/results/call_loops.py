@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from stenella.records import Contour
@@ -27,8 +28,19 @@ def _loop_numbers(results: StoredResults, calls: pd.DataFrame) -> dict[int, list
     whistles = results.read("whistles", _OF_WHISTLES).reindex(columns=_OF_WHISTLES)
     clearest = whistles[whistles["whistle"].isin(calls["whistle"].dropna())].set_index("call")
     kept = (whistles["verdict"] != "noise") | whistles["whistle"].isin(clearest["whistle"])
-    loops = loops_of(whistles[kept & whistles["call"].isin(clearest.index)], clearest)
+    whistles = whistles[kept & whistles["call"].isin(clearest.index)]
+    loops = loops_of(whistles, _strongest(whistles, clearest))
     numbers: dict[int, list[int]] = {}
     for call, whistle in zip(loops["call"].astype(int).tolist(), loops["whistle"].tolist(), strict=True):
         numbers.setdefault(call, []).append(whistle)
     return numbers
+
+
+def _strongest(whistles: pd.DataFrame, clearest: pd.DataFrame) -> pd.DataFrame:
+    """Each call's piece with most energy. In a buzzed whistle the longest piece may be a faint sideband."""
+    on_best = whistles["hydrophone"] == whistles["call"].map(clearest["hydrophone"])
+    is_clearest = whistles["whistle"].isin(clearest["whistle"])
+    pieces = whistles.assign(is_clearest=is_clearest)[(on_best & whistles["harmonic_of"].isna()) | is_clearest]
+    energy_db = pieces["snr_db"] + 10 * np.log10((pieces["end_s"] - pieces["start_s"]).clip(1e-6))
+    ordered = pieces.assign(energy_db=energy_db).sort_values(["energy_db", "is_clearest"], ascending=False)
+    return ordered.drop_duplicates("call")[list(_OF_WHISTLES)].set_index("call")
