@@ -56,6 +56,11 @@ class Adjuster:
         )
         self.prior_index = np.where(is_ping, PINGER, ANIMALS)[:, None] + np.arange(3)
         self.prior_variance = np.where(is_ping[:, None], _PINGER_SWAY_M, model.spread_m) ** 2
+        self.about_mean = np.ones((calls, 3))
+        if arrivals.echo_m is not None and model.free.any():  # free clocks can trade against the animals' depths
+            sounded = np.isfinite(arrivals.echo_m[:, 0]) & ~is_ping
+            self.prior_m[sounded, 2], self.prior_variance[sounded, 2] = (arrivals.echo_m[sounded] ** [1, 2]).T
+            self.about_mean[sounded, 2] = 0
 
     def adjust(self, unknowns: np.ndarray, source_m: np.ndarray, noise_s: float, *, warm: bool = False) -> Adjustment:
         """Descend from these first values. They are `warm` if they are those of an earlier fit, and no mere guess."""
@@ -112,12 +117,14 @@ class Adjuster:
     def _shares(self, source_m: np.ndarray) -> np.ndarray:
         """Return each call's weight, such that calls whose errors are not independent count as one between them.
 
-        A call far beyond the others counts for little. It is often a false match, and has great leverage.
+        A false match is often alone, so no call counts for more than the usual one. It is often far beyond the others,
+        where it has great leverage, so a call there counts for little.
         """
         away_m = np.linalg.norm(source_m[:, :2] - self.model.centre_m[:2], axis=1)
         trust = 1 / (1 + (away_m / (3 * max(np.median(away_m), self.model.radius_m))) ** 6)
         points = np.c_[source_m[:, :2] / (_LASTING_SHARE * self.model.radius_m), self.arrivals.call_s / _LASTING_S]
-        return trust.clip(1e-4) / KDTree(points).query_ball_point(points, 1, p=np.inf, return_length=True)
+        sharing = KDTree(points).query_ball_point(points, 1, p=np.inf, return_length=True)
+        return trust.clip(1e-4) / np.maximum(sharing, np.median(sharing))
 
     def _residuals(
         self, unknowns: np.ndarray, state: np.ndarray
@@ -127,14 +134,16 @@ class Adjuster:
         shift_m = self.model.shift_m(unknowns)[arrivals.hydrophone]
         travel_s, gradient = travel(self.model.site, arrivals, state[:, :3], shift_m)
         late_s = arrivals.after_s - np.sum(unknowns[self.clock[0]] * self.clock[1], 1) - scale * travel_s
-        astray_m = self.prior_m + unknowns[self.prior_index] - state[:, :3]
+        astray_m = self.prior_m + self.about_mean * unknowns[self.prior_index] - state[:, :3]
         local = np.vstack(
             [np.c_[scale * gradient, np.ones(len(late_s))], np.tile(scale * np.eye(3, 4), (len(state), 1))]
         )
         index, slope = self.model.jacobian(arrivals.hydrophone, self.clock, travel_s, scale * gradient)
         # The prior scales with the slowness, or many calls would gain by shrinking the array and the speed together.
         index = np.vstack([index, np.where(np.arange(6) == 1, self.prior_index.reshape(-1, 1), SLOWNESS)])
-        slope = np.vstack([slope, -astray_m.reshape(-1, 1) * np.eye(1, 6) - scale * np.eye(1, 6, 1)])
+        slope = np.vstack(
+            [slope, -astray_m.reshape(-1, 1) * np.eye(1, 6) - scale * self.about_mean.reshape(-1, 1) * np.eye(1, 6, 1)]
+        )
         return np.r_[late_s - state[arrivals.call, 3], scale * astray_m.ravel()], local, (index, slope)
 
     def _weights(self, residual: np.ndarray, noise_s: float) -> tuple[np.ndarray, np.ndarray]:
