@@ -59,7 +59,7 @@ def calibration(rng: np.random.Generator, duration_s: float) -> list[Contour]:
     """The ladder of exact tones that some recorders play as a file starts, or a test sweep across the whole band."""
     if rng.random() < 0.25:
         ends_hz = (log_uniform(rng, 1000, 4000), log_uniform(rng, 13_000, 30_000))[:: rng.choice([1, 1, -1])]
-        sweep = _pulse(0, log_uniform(rng, 0.8, 3), *ends_hz)
+        sweep = _pulse(0, log_uniform(rng, 0.8, 3), ends_hz[0], ends_hz[1])
         return _repeated([sweep], rng, sweep.end_s + log_uniform(rng, 0.2, 5), duration_s)
     length_s, count, start_s = log_uniform(rng, 0.06, 1), rng.integers(1, 12), rng.choice([0, duration_s / 3])
     first_hz = log_uniform(rng, 1000, 12_000)
