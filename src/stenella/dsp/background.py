@@ -34,7 +34,8 @@ def divide_by_background(power: np.ndarray, first_bin: int) -> np.ndarray:
     tiny = max(1e-10 * float(power[:: len(power) // 512 + 1, first_bin:].mean()), 1e-30)
     tiles = np.zeros((max(round(len(power) / _TILE_FRAMES), 1), power.shape[1]), np.float32)
     _mean_logs(power, np.float32(tiny), tiles)
-    levels = _levels_over_time(_without_silence(tiles, first_bin, tiny)) - np.float32(_LOG_OF_EXPONENTIAL)
+    heard = np.flatnonzero(tiles[:, first_bin:].mean(axis=1) > np.log(tiny) + 0.1)
+    levels = _levels_over_time(_without_silence(tiles, heard), len(heard)) - np.float32(_LOG_OF_EXPONENTIAL)
     groups = np.empty((len(power), max(round((power.shape[1] - first_bin) / _GROUP_BINS), 1)), np.float32)
     _divide_bins(power, np.exp(-levels), first_bin, groups)
     _frame_levels(groups)
@@ -42,9 +43,8 @@ def divide_by_background(power: np.ndarray, first_bin: int) -> np.ndarray:
     return np.exp(levels.mean(axis=0))
 
 
-def _without_silence(tiles: np.ndarray, first_bin: int, tiny: float) -> np.ndarray:
+def _without_silence(tiles: np.ndarray, heard: np.ndarray) -> np.ndarray:
     """Replace tiles of digital silence, as in a dropout, by tiles of sound from around them."""
-    heard = np.flatnonzero(tiles[:, first_bin:].mean(axis=1) > np.log(tiny) + 0.1)
     if len(heard) in (0, len(tiles)):
         return tiles
     source = np.arange(len(tiles))
@@ -53,7 +53,7 @@ def _without_silence(tiles: np.ndarray, first_bin: int, tiny: float) -> np.ndarr
     return tiles[source]
 
 
-def _levels_over_time(tiles: np.ndarray) -> np.ndarray:
+def _levels_over_time(tiles: np.ndarray, heard: int) -> np.ndarray:
     """Each bin's mean log power at every step: (step, bin)."""
     count = min(_TILES_A_LEVEL, len(tiles))
     starts = np.clip(np.arange(0, len(tiles) + _TILES_A_STEP, _TILES_A_STEP) - count // 2, 0, len(tiles) - count)
@@ -62,7 +62,7 @@ def _levels_over_time(tiles: np.ndarray) -> np.ndarray:
     windows.sort()
     rank = int(_QUANTILE * count)
     levels = windows[..., rank] - np.float32(_TILE_SIGMA * NormalDist().inv_cdf((rank + 0.625) / (count + 0.25)))
-    if count < _FEWEST_TILES:
+    if heard < _FEWEST_TILES:
         levels = np.median(sliding_window_view(np.pad(levels, ((0, 0), (12, 12)), "edge"), 25, axis=1), axis=2)
     levels = levels[of_step]
     usual, reach = levels.mean(axis=0), _CLIFF_BINS

@@ -29,7 +29,7 @@ def sonar(rng: np.random.Generator, duration_s: float) -> list[Contour]:
     pulses, start_s = [], 0.0
     for _ in range(rng.integers(1, 5)):
         length_s, from_hz = log_uniform(rng, 0.1, 2), centre_hz * rng.uniform(0.88, 1.12)
-        sweep = rng.choice([0, 0, 1, 1, -1]) * log_uniform(rng, 0.015, 0.35 if centre_hz < 6000 else 0.12)
+        sweep = rng.choice([0, 0, 1, 1, -1]) * log_uniform(rng, 0.015, 0.25 if centre_hz < 6000 else 0.12)
         pulses.append(_pulse(start_s, length_s, from_hz, from_hz * (1 + sweep), rng.random() < 0.5))
         start_s += length_s + rng.choice([0, rng.uniform(0, 0.3)])
     return _repeated(pulses, rng, start_s + log_uniform(rng, 1, 20), duration_s)
@@ -85,11 +85,20 @@ def engine(rng: np.random.Generator, duration_s: float) -> list[Contour]:
 MACHINES = (sonar, echosounder, pinger, calibration, engine)
 
 
-def modem_packet(rng: np.random.Generator, count: int, rate_hz: float) -> np.ndarray:
+def modem_preamble(rng: np.random.Generator, start_s: float, band_hz: tuple[float, float]) -> list[Contour]:
+    """What wakes a modem's receiver before its data: perhaps a chirp across the band, then pilot tones together."""
+    from_hz, to_hz = rng.permutation(band_hz)
+    chirp = _pulse(start_s, log_uniform(rng, 0.02, 0.1), from_hz, to_hz)
+    from_s, length_s = chirp.end_s + rng.uniform(0, 0.1), log_uniform(rng, 0.04, 0.25)
+    pilots = [_pulse(from_s, length_s, hz, hz) for hz in np.linspace(*band_hz, rng.integers(2, 11))]
+    return [chirp] * (rng.random() < 0.6) + pilots
+
+
+def modem_packet(rng: np.random.Generator, count: int, rate_hz: float, band_hz: tuple[float, float]) -> np.ndarray:
     """An acoustic modem's or release's data: many tones in one band, keyed on and off at random (MFSK)."""
     size = 2 * round(log_uniform(rng, 0.002, 0.015) * rate_hz)  # samples in a symbol
-    low_hz, freq_hz = log_uniform(rng, 5000, 16_000), fft.rfftfreq(size, 1 / rate_hz)
-    band = (freq_hz > low_hz) & (freq_hz < low_hz * rng.uniform(1.2, 2))
+    freq_hz = fft.rfftfreq(size, 1 / rate_hz)
+    band = (freq_hz > band_hz[0]) & (freq_hz < band_hz[1])
     keyed = rng.random((count // size + 1, len(band))) < rng.choice([1, 0.25, 0.25, 0.06])
     gains = np.exp(rng.uniform(0, 0.7) * smooth_noise(rng, freq_hz, 600) + 2j * np.pi * rng.random(keyed.shape))
     wave = fft.irfft(band * keyed * gains).ravel()[:count]

@@ -8,8 +8,8 @@ import numpy as np
 from stenella.records import Contour, Kind
 from stenella.whistles.combs import LEAST_SHARE, harmonic_share
 
-_BRIDGED_FRAMES = 3  # a silence this short does not break a pulse rate
-_LARGEST_STEP = 0.4  # in its natural log; after a larger jump, another part of the call begins
+_BRIDGED_FRAMES = 3  # a silence this short does not break the fundamental
+_LARGEST_STEP = 0.4  # in the natural log of frequency; after a larger jump, another part of the call begins
 _NUMBER_COST = 0.2  # as a power of the harmonic number; a finer comb fits more lines by chance
 _FEWEST_SHARED = 8  # frames; lines that overlap less than this, or by under a third, follow one another
 
@@ -21,6 +21,7 @@ class Line(NamedTuple):
     bins: np.ndarray
     snr_db: np.ndarray
     numbers: tuple[int, ...]  # which harmonic it may be; alone, it is the first
+    chain: int = 0  # shared with the paths that surely run on into it
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ class Fundamental:
     first_frame: int
     bins: np.ndarray
     snr_db: np.ndarray  # on the fundamental where that was traced, and otherwise on the line that gave it
+    chain: np.ndarray  # that of the line which gave it
     unbroken: np.ndarray  # whether one line leads into this frame from the frame before
     numbers: list[int]  # of each line: which harmonic it is, or 0 for a sideband or a second voice
 
@@ -39,6 +41,7 @@ def fit_fundamental(lines: list[Line]) -> Fundamental:
     first = min(line.first_frame for line in lines)
     bins, snr_db = np.full((2, max(line.first_frame + len(line.bins) for line in lines) - first), np.nan)
     (traced, unbroken), numbers = np.zeros((2, len(bins)), bool), [0] * len(lines)
+    chain = np.zeros(len(bins), int)
     frames = [slice(line.first_frame - first, line.first_frame - first + len(line.bins)) for line in lines]
     for index, line in enumerate(lines):
         below = bins[frames[index]]
@@ -52,10 +55,11 @@ def fit_fundamental(lines: list[Line]) -> Fundamental:
             new = own = ~shared
         else:
             continue
+        chain[frames[index]][new] = line.chain
         unbroken[frames[index]][1:] |= own[1:] & own[:-1]
         below[new], snr_db[frames[index]][new] = line.bins[new] / numbers[index], line.snr_db[new]
         traced[frames[index]] |= numbers[index] == 1
-    return Fundamental(first, bins, snr_db, unbroken, numbers)
+    return Fundamental(first, bins, snr_db, chain, unbroken, numbers)
 
 
 def _best_number(line: Line, others: list[Line]) -> int:
@@ -86,10 +90,11 @@ def call_contours(
         return [contour(*lines[0][:3])]
     fitted = fit_fundamental(lines)
     heard = np.flatnonzero(~np.isnan(fitted.bins))
-    breaks = ~fitted.unbroken[heard[1:]]
-    if kind == "pulsed":  # Its bands come and go. A whistle's line was joined wherever its sound went on.
-        breaks = (np.diff(heard) > _BRIDGED_FRAMES + 1) | (np.abs(np.diff(np.log(fitted.bins[heard]))) > _LARGEST_STEP)
-    runs = sorted(np.split(heard, np.flatnonzero(breaks) + 1), key=len, reverse=True)
+    breaks = (np.diff(heard) > _BRIDGED_FRAMES + 1) | (np.abs(np.diff(np.log(fitted.bins[heard]))) > _LARGEST_STEP)
+    if kind != "pulsed":  # A pulsed call's bands come and go, but two whistles that abut may be two animals'.
+        breaks |= ~fitted.unbroken[heard[1:]] & (np.diff(fitted.chain[heard]) != 0)
+    power = 10 ** (fitted.snr_db / 10)
+    runs = sorted(np.split(heard, np.flatnonzero(breaks) + 1), key=lambda run: -power[run].sum())
     runs = runs[:1] + [run for run in runs[1:] if len(run) >= _FEWEST_SHARED]
     contours = []
     for run in runs:

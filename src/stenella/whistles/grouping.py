@@ -19,19 +19,22 @@ from stenella import weights
 from stenella.whistles.graph import Graph
 
 CLASSES = (None, "whistle", "machine", "pulsed")  # of a path; None is noise, an echo or a second trace of a line
-_LINK_BIAS = 1.0  # added to each link's logit, since a call counted twice is worse than two counted once
+_LINK_BIAS = 1.5  # added to each link's logit, since a call counted twice is worse than two counted once
 _PULSED_BIAS = 1.5  # added for a path that touches a pulsed call, since real ones have more parts than simulated ones
+_NOISE_BIAS = 0.45  # added to the logit that a path is nothing, since calls are rarer at sea than in training
 _SUREST_LOGIT = 4.0
+_ONE_LINE_LOGIT = 3.0  # two paths that touch, with a link this sure, are one contour; tuned on simulated choruses
 
 
 class Groups(NamedTuple):
     call: np.ndarray  # (path,) a number that the paths of one call share
+    line: np.ndarray  # (path,) a number shared by paths that surely run on into each other, across a step or a fade
     probabilities: np.ndarray  # (path, class)
 
 
 def group_paths(graph: Graph, model: Path) -> Groups:
     classes, links = weights.session(model).run(None, graph._asdict())
-    probabilities = softmax(classes.astype(float), axis=1)
+    probabilities = softmax(classes + np.array([_NOISE_BIAS, 0, 0, 0]), axis=1)
     trust = 1.05 - probabilities[:, 0]
     pulsed = probabilities[graph.stronger, CLASSES.index("pulsed")] * graph.touching()
     gain = (
@@ -39,13 +42,19 @@ def group_paths(graph: Graph, model: Path) -> Groups:
         * trust[graph.stronger]
         * trust[graph.weaker]
     )
-    return Groups(contract_edges(len(classes), graph.stronger, graph.weaker, gain), probabilities)
+    sure = graph.touching() & (links > _ONE_LINE_LOGIT)
+    line = _components(len(classes), graph.stronger[sure], graph.weaker[sure])
+    return Groups(contract_edges(len(classes), graph.stronger, graph.weaker, gain), line, probabilities)
+
+
+def _components(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return connected_components(coo_array((np.ones(len(one)), (one, other)), (count, count)))[1]
 
 
 def contract_edges(count: int, one: np.ndarray, other: np.ndarray, gain: np.ndarray) -> np.ndarray:
     """Label `count` nodes by merging the two groups whose edges add up to most, while that is positive."""
     attract = gain > 0
-    _, component = connected_components(coo_array((gain[attract], (one[attract], other[attract])), (count, count)))
+    component = _components(count, one[attract], other[attract])
     inside = (component[one] == component[other]) & (one != other)
     doubtful = np.isin(component, component[one[inside & ~attract]])  # The other components stay whole.
     edges = np.flatnonzero(inside & doubtful[one])

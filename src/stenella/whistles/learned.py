@@ -24,7 +24,7 @@ GROUPS, SCREEN = "groups.onnx", "screen.onnx"
 NETWORKS = (*MODELS, GROUPS, SCREEN)
 CONFIDENCE_FLOOR = 0.25  # calls under this are not kept, whatever `min_confidence` is
 _HOPELESS, _LOUD_LEVEL = 0.985, 0.9  # a path that the judge doubts this much is grouped only if it is this loud
-_LEAST_LINE = 0.45  # the probability from which a call's further paths are listed
+_LEAST_LINE = 0.42  # the probability from which a call's further paths are listed
 _FEWEST_ROWS = 7  # under 50 ms, a lone chirp has no shape by which to call it a whistle
 
 
@@ -100,7 +100,7 @@ def contours_of(chosen: Candidates, groups: grouping.Groups, channel: Channel) -
             part = slice(FRAMES_A_ROW * found.first[path], FRAMES_A_ROW * found.last[path] + 1)
             in_stack = int(chosen.combs.number[path, 1])
             numbers = {"machine": (1,), "whistle": (1, 2, 3, 4, in_stack), "pulsed": (in_stack,)}
-            lines.append(Line(frame[part.start], bins[part], snr_db[part], numbers[kind]))
+            lines.append(Line(frame[part.start], bins[part], snr_db[part], numbers[kind], groups.line[path]))
         grid = channel.start_s, channel.hop_s, channel.bin_hz
         call = call_contours(lines, kind, float(confidence), grid, len(contours))
         # Harmonics whose fundamental lies below the band, or far below the lowest of them, are a pulsed call.

@@ -13,7 +13,11 @@ from stenella.whistles.ahmed import Ahmed
 
 _MOST_CELLS = 300_000_000  # frames times bins: 50 minutes of dolphins up to 48 kHz
 _PEAK_SNR, _BLANK_SNR = 6.0, 0.75  # what a peak, and the lack of one, stand for; tuned on simulated and real peaks
-_END_LOGIT, _LEAST_CONFIDENCE, _LEAST_ROWS = -1.3, 0.52, 6
+_END_LOGIT, _LEAST_CONFIDENCE, _LEAST_ROWS = (
+    -1.3,
+    0.6,
+    6,
+)  # a tenth of the contours in simulated choruses are then false
 _HANN_LOBE = 1.35  # a tone's power falls as exp(-this × bins²)
 
 

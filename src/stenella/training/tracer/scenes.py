@@ -60,10 +60,8 @@ def make_scene(
     for _ in range(rng.integers(1, 4) if rng.random() < 0.1 else 0):
         burst = machines.ringing_noise(rng, round(log_uniform(rng, 0.1, 1.8) * rate_hz), rate_hz)
         sim.mix_in(stage.samples, int(rng.integers(count)), burst, log_uniform(rng, 0.3, 10))
-    for _ in range(rng.integers(1, 4) if stage.pace == 1 and rng.random() < 0.06 else 0):
-        packet = machines.modem_packet(rng, round(log_uniform(rng, 0.1, 1.5) * rate_hz), rate_hz)
-        heard = sim.convolve(packet, _echoes(rng, rate_hz, rng.random() < 0.5))
-        sim.mix_in(stage.samples, int(rng.integers(count)), heard, log_uniform(rng, 0.3, 10) * noise_rms)
+    for _ in range(rng.integers(1, 4) if stage.pace == 1 and rng.random() < 0.1 else 0):
+        _add_modem(stage, noise_rms)
     for _ in range(rng.integers(1, 4) if stage.truth and rng.random() < 0.2 else 0):  # Animals that call also click.
         stage.samples += log_uniform(rng, 3, 100) * sim.click_train(rng, count, rate_hz)
     lossy = rate_hz <= 48_000 and rng.random() < 0.13
@@ -121,9 +119,9 @@ def _add_animals(stage: Stage, material: Material, short: bool, clipping: bool) 
     rng, choice = stage.rng, stage.rng.random()
     if choice < (0.05 if short else 0.13):
         return
-    if choice < 0.18:
+    if choice < 0.21:
         _add_ideal_whistles(stage, clipping)
-    elif choice < (0.25 if short or stage.pace > 1 else 0.58):
+    elif choice < (0.28 if short or stage.pace > 1 else 0.6):
         _add_chorus(stage, material, log_uniform(rng, 0.3, 5))
     else:
         _add_near_calls(stage, material, short, clipping)
@@ -265,7 +263,7 @@ def _in_parts(contour: Contour, rng: np.random.Generator) -> list[Contour]:
 def _add_ideal_whistles(stage: Stage, clipping: bool) -> None:
     """Whistles as in a playback or a textbook: steady, smooth, perhaps very loud, perhaps exactly repeated."""
     rng, start_s = stage.rng, stage.rng.uniform(-0.05, 0.3) * stage.duration_s
-    snr_db, contour = rng.uniform(10, rng.choice([35, 100])), None
+    snr_db, contour = rng.uniform(10, rng.choice([35, 70, 120])), None
     clip_share = log_uniform(rng, 0.02, 0.7) if clipping and snr_db > 25 and rng.random() < 0.5 else 1
     while start_s < stage.duration_s:
         if contour is None or rng.random() < 0.6:
@@ -274,6 +272,8 @@ def _add_ideal_whistles(stage: Stage, clipping: bool) -> None:
             straight = rng.random() < 0.5
             curve = share if straight else np.sin(rng.uniform(2, 15) * share + rng.uniform(0, 7)) / 2
             middle_hz = log_uniform(rng, stage.low_hz + 500, max(0.7 * stage.top_hz, stage.low_hz + 1000))
+            if rng.random() < 0.25:  # It lies where sonar does.
+                middle_hz = stage.low_hz + rng.uniform(400, 2000)
             if middle_hz > 6000 and rng.random() < 0.2:
                 depth, straight = depth * 0.03, True
             contour = Contour(time_s, min(middle_hz, 18_000) * (1 + depth * (curve - curve.mean())))
@@ -341,6 +341,20 @@ def _add_machine(stage: Stage) -> None:
                 contour, rng, harmonics=harmonics, fading_db=fading_db, fading_s=fading_s, ramp_s=(0.001, 0.001)
             )
             stage.add([voice], "machine", snr_db + rng.normal(0, 3 if is_engine else 1), echoes)
+
+
+def _add_modem(stage: Stage, noise_rms: float) -> None:
+    rng, rate_hz = stage.rng, stage.rate_hz
+    low_hz, start_s = log_uniform(rng, 5000, 14_000), rng.uniform(-0.1, 0.9) * stage.duration_s
+    band_hz, gain = (low_hz, low_hz * rng.uniform(1.2, 2)), log_uniform(rng, 0.3, 30)
+    echoes = _echoes(rng, rate_hz, rng.random() < 0.5)
+    if rng.random() < 0.6:
+        preamble = machines.modem_preamble(rng, start_s, band_hz)
+        voices = [sim.make_voice(each, rng, ramp_s=(0.002, 0.002)) for each in preamble]
+        stage.add(voices, "machine", 20 * np.log10(gain) + rng.uniform(10, 20), echoes)
+        start_s = preamble[-1].end_s + rng.uniform(0, 0.04)
+    packet = machines.modem_packet(rng, round(log_uniform(rng, 0.1, 1.5) * rate_hz), rate_hz, band_hz)
+    sim.mix_in(stage.samples, round(start_s * rate_hz), sim.convolve(packet, echoes), gain * noise_rms)
 
 
 def _add_hum(stage: Stage) -> None:
