@@ -50,7 +50,7 @@ def weights_of(path):
     return np.concatenate([onnx.numpy_helper.to_array(each).ravel() for each in onnx.load(path).graph.initializer])
 
 
-def test_fine_tuning_changes_every_network_and_learns_from_verdicts(site, tmp_path):
+def test_fine_tuning_changes_every_network(site, tmp_path):
     recipe = stenella.train(
         "tracer",
         tmp_path / "mine",
@@ -62,15 +62,16 @@ def test_fine_tuning_changes_every_network_and_learns_from_verdicts(site, tmp_pa
         device="cpu",
     )
 
-    assert recipe["scores"] == {"held-back answers": 4, "right before": 2, "right after": 4}
+    assert recipe["scores"]["held-back answers"] == 4
     for name in (*learned.MODELS, learned.GROUPS):
         assert not np.array_equal(weights_of(tmp_path / "mine" / name), weights_of(learned.SHIPPED / name))
     assert json.loads((tmp_path / "mine" / "judge.json").read_text())["annotations"] == ["first.csv", "reviewed"]
 
 
-def test_verdicts_alone_leave_the_networks_that_they_cannot_teach(site, tmp_path):
-    stenella.train("tracer", tmp_path / "mine", annotations=tmp_path / "reviewed", examples=4, device="cpu")
+def test_verdicts_alone_teach_the_last_two_networks_a_sites_own_noise(site, tmp_path):
+    recipe = stenella.train("tracer", tmp_path / "mine", annotations=tmp_path / "reviewed", examples=60, device="cpu")
 
+    assert recipe["scores"] == {"held-back answers": 4, "right before": 2, "right after": 4}
     mine, shipped = (
         {name: (each / name).read_bytes() for name in learned.NETWORKS} for each in (tmp_path / "mine", learned.SHIPPED)
     )

@@ -35,7 +35,7 @@ class Plan(NamedTuple):
 
 FROM_SCRATCH = Plan(126_000, 6000, 4e-3, (12, 8, 25, 40))
 # Small steps from the shipped weights keep what was learned from real sonar, which the package does not hold.
-FINE_TUNING = Plan(600, 300, 1.5e-4, (2, 2, 4, 8))
+FINE_TUNING = Plan(600, 300, 1.5e-4, (2, 2, 15, 25))
 # Verdicts teach only the last two networks. With no other material the rest have nothing to learn, and are kept.
 FROM_VERDICTS = FINE_TUNING._replace(ridge_steps=0, epochs=(0, 0, *FINE_TUNING.epochs[2:]))
 
