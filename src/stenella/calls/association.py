@@ -143,7 +143,8 @@ class _Association:
                 contours[hydrophone][number] = replace(heard[0], confidence=max(heard[0].confidence, confirmation))
             calls.append(sound.call(members[owner], _kind(heard)))
             sounds.append(sound)
-        return with_echoes_resolved(self.view, sounds, calls) if self.view.times_by_default else calls
+        calls = with_echoes_resolved(self.view, sounds, calls) if self.view.times_by_default else calls
+        return [sound.at_middle(call, contours, self.view) for sound, call in zip(sounds, calls, strict=True)]
 
     def _queue(self, hydrophone: int, points: slice) -> None:
         heapq.heappush(self.waiting, (-self.traces[hydrophone].strength(points), hydrophone, points.start, points.stop))

@@ -1,7 +1,8 @@
 """A call while it is being gathered, and the test of whether two such are one."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from stenella.records import Arrival, Call, Contour, Kind, Lag
 GAP_HOPS = 35  # the longest silence within a call
 _NEAR_HOPS = 10  # delays further apart than this never agree, whatever their sigmas
 _SHARP_HOPS = 1.5
+_MOST_OF_CALL = 0.6  # a part that lasts this share of its call has about the same middle
 _TURNING = 0.02  # radians a second, by which the bearing from a short pair changes
 
 
@@ -49,6 +51,20 @@ class CallHypothesis:
 
     def call(self, members: list[tuple[int, int]], kind: Kind) -> Call:
         return Call(self.start_s + min(self.lags_s.values()), tuple(members), self.arrivals(), kind)
+
+    def at_middle(self, call: Call, contours: Sequence[Sequence[Contour]], view: ArrayView) -> Call:
+        """Date a call that was timed by one of its parts at its own middle, allowing for the animal's motion since."""
+        starts_s = (contours[each][at].start_s - self.lags_s[each] for each, at in call.contours if each in self.lags_s)
+        start_s = min(self.start_s, *starts_s, self.seed.start_s)
+        if self.seed.duration_s > _MOST_OF_CALL * (self.end_s - start_s):
+            return call
+        shift_s = (start_s + self.end_s) / 2 - self.middle_s
+        moved_s = min(DOPPLER, _TURNING * view.reach_s) * shift_s / 4
+        arrivals = (
+            each._replace(time_s=each.time_s + shift_s, sigma_s=math.hypot(each.sigma_s, moved_s))
+            for each in call.arrivals
+        )
+        return replace(call, arrivals=tuple(arrivals))
 
     def arrivals(self) -> tuple[Arrival, ...]:
         """The reference is the loudest, so it is given half the variance of its best pair."""
