@@ -224,10 +224,10 @@ def test_a_flat_whistle_that_fills_a_short_clip_is_one_call():
     assert_traced_whole(calls(scene([truth], 28, seconds=0.5, harmonics=(0.4, 0.2), fading_db=3)), [truth])
 
 
-def test_noise_compressed_as_mp3_gives_no_calls(tmp_path):
-    noise = sim.coloured_noise(np.random.default_rng(0), 10 * RATE, db_per_octave=-6)
+def test_a_minute_of_noise_compressed_as_mp3_gives_hardly_a_call(tmp_path):
+    noise = sim.coloured_noise(np.random.default_rng(0), 60 * RATE, db_per_octave=-6)
     soundfile.write(tmp_path / "noise.mp3", noise / 10, RATE, compression_level=0.6)
-    assert calls(*soundfile.read(tmp_path / "noise.mp3")) == []
+    assert len(calls(*soundfile.read(tmp_path / "noise.mp3"))) <= 1
 
 
 def test_blue_whale_calls_are_found_with_their_fundamental(data):

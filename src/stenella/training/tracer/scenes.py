@@ -231,6 +231,9 @@ def _pulse_rate(stage: Stage) -> Contour:
     rng = stage.rng
     rate_hz = log_uniform(rng, 330, {1.0: 2300, 2.0: 4500}.get(stage.pace, 3500))
     duration_s = log_uniform(rng, 0.03, 0.5 if stage.pace >= _BALEEN_PACE else 1.1)
+    if stage.pace > 1 and rng.random() < 0.25:  # A minke whale's boing, and some killer whale calls, hardly waver.
+        steady = calls.level_contour(rng, 1, rng.uniform(0.15, 0.6))
+        return Contour(steady.time_s, log_uniform(rng, 600, 2500) * steady.freq_hz ** log_uniform(rng, 0.03, 0.3))
     if rng.random() < 0.6:
         return calls.level_contour(rng, rate_hz, duration_s)
     shape = sim.random_contour(rng, duration_s=(duration_s, duration_s))
