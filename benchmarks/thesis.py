@@ -62,14 +62,13 @@ def siamese() -> None:
 
 def cnn2_on_data_set_1() -> None:
     """As in the thesis, CNN2 learns from data set 1 alone: on the coarse print, and on the full 1255 by 100."""
-    for name, grid in (("coarse", {}), ("full", {"lag_ms": 1, "bands": 100})):
+    coarse, full = {"steps": 600, "examples": 600}, {"steps": 250, "examples": 400, "lag_ms": 1, "bands": 100}
+    for name, grid in (("coarse", coarse), ("full", full)):
         model = WORK / f"cnn2-{name}.onnx"
-        recipe = stenella.train(
-            "cnn2", model, dataset=datasets("train")[0], steps=600, examples=600, **grid, **TRAINING
-        )
+        recipe = stenella.train("cnn2", model, dataset=datasets("train")[0], **grid, **TRAINING)
         print(name, recipe["training"], flush=True)
-    models = [WORK / "cnn2-coarse.onnx", WORK / "cnn2-full.onnx", "cnn2"]
-    show(stenella.evaluate(datasets("check"), models, split="all", examples=150))
+    show(stenella.evaluate(datasets("check"), [WORK / "cnn2-coarse.onnx", "cnn2"], split="all", examples=150))
+    show(stenella.evaluate(datasets("check"), WORK / "cnn2-full.onnx", split="all", examples=40))
 
 
 def reverberation() -> None:
